@@ -1,0 +1,50 @@
+"""The one-step MDP that recorded steps describe."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .mdp import MDP
+from .option_table import Domain
+from .rollouts import Steps
+
+
+class Tally(NamedTuple):
+    """Each distinct (state, action, next state, terminated) seen: how often, and its rewards."""
+
+    pair: np.ndarray  # s·A+a
+    next_state: np.ndarray
+    terminated: np.ndarray
+    count: np.ndarray
+    reward: np.ndarray  # the mean
+
+
+def tally(steps: Steps, domain: Domain) -> tuple[Tally, np.ndarray]:
+    """The tally, and each step's place in it."""
+    n_states, n_actions = domain.feasible.shape
+    pair = steps.state.astype(np.int64) * n_actions + steps.action
+    place, keys = pd.factorize((pair * n_states + steps.next_state) * 2 + steps.terminated)
+    count = np.bincount(place).astype(float)
+    pair, next_state = np.divmod(keys // 2, n_states)
+    return Tally(
+        pair, next_state, keys % 2 == 1, count, np.bincount(place, steps.reward) / count
+    ), place
+
+
+def fitted_mdp(steps: Steps, domain: Domain) -> MDP:
+    """The observed frequencies as an MDP. A pair that was never tried ends the episode in place."""
+    seen = tally(steps, domain)[0]
+    n_states, n_actions = domain.feasible.shape
+    tries = np.bincount(seen.pair, seen.count, domain.feasible.size)
+    untried = np.flatnonzero(domain.feasible.ravel() & (tries == 0))
+    return MDP.from_columns(
+        *np.divmod(np.concatenate([seen.pair, untried]), n_actions),
+        np.concatenate([seen.count / tries[seen.pair], np.ones(len(untried))]),
+        np.concatenate([seen.next_state, untried // n_actions]),
+        np.concatenate([seen.reward, np.zeros(len(untried))]),
+        np.concatenate([seen.terminated, np.ones(len(untried), bool)]),
+        n_states=n_states,
+        state_labels=domain.state_labels,
+        action_labels=domain.action_labels,
+    )

@@ -1,0 +1,91 @@
+"""The one error type, and the checks on plain arguments that raise it."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from importlib.util import find_spec
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+# Wide enough for probabilities that were stored in single precision.
+PROBABILITY_TOLERANCE = 2e-7
+
+
+class SojournError(ValueError):
+    """Bad input, or a question with no trustworthy answer. The message names the cause."""
+
+
+def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """`value` as a finite float from `low` to `high`."""
+    if isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high:
+        return float(value)
+    limits = f" of at least {low:g}" if low > -math.inf else ""
+    limits = f" from {low:g} to {high:g}" if high < math.inf else limits
+    raise SojournError(f"{name} must be a finite number{limits}, not {value!r}")
+
+
+def check_count(name: str, value: Any, low: int = 0, high: int = 2**62) -> int:
+    """`value` as a whole number from `low` to `high`. A float such as 1e6 is accepted."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if whole and not isinstance(value, bool) and low <= int(value) <= high:
+        return int(value)
+    limits = f"from {low} to {high:,}" if high < 2**62 else f"of at least {low}"
+    raise SojournError(f"{name} must be a whole number {limits}, not {value!r}")
+
+
+def check_gamma(gamma: Any) -> float:
+    return check_number("gamma", gamma, 0, 1)
+
+
+def check_array(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
+    """`value` as an array of floats, in one of `shapes` if any are given."""
+    try:
+        array = np.asarray(value, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise SojournError(f"{name} must be an array of numbers: {error}") from None
+    if shapes and array.shape not in shapes:
+        expected = " or ".join(map(str, shapes))
+        raise SojournError(f"{name} has shape {array.shape}; expected {expected}")
+    return array
+
+
+def check_mask(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """`value` as a new array of booleans."""
+    array = check_array(name, value, shape)
+    if ((array != 0) & (array != 1)).any():
+        raise SojournError(f"{name} must hold only True and False")
+    return np.ascontiguousarray(array == 1)
+
+
+def is_distribution(probabilities: np.ndarray) -> np.ndarray:
+    """Whether each vector along the last axis is non-negative and sums to 1."""
+    sums_to_one = np.abs(probabilities.sum(axis=-1) - 1) <= PROBABILITY_TOLERANCE
+    return sums_to_one & (probabilities >= 0).all(axis=-1)
+
+
+def unknown_name(kind: str, name: Any, known: Iterable[Any]) -> SojournError:
+    """The error for a name that is not among `known`, with the nearest one that is."""
+    names = [str(each) for each in known]
+    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0.5)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {listed(names, 12)}"
+    return SojournError(f"unknown {kind} {name!r}; {hint}")
+
+
+def listed(labels: Iterable[Any], most: int = 6) -> str:
+    """The first few labels, for a message."""
+    shown = [repr(label) for label in labels]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def require_extra(module: str, extra: str) -> list[str]:
+    """The folders of an optional package, found without importing it."""
+    spec = find_spec(module)
+    if spec is None:
+        raise SojournError(
+            f"this needs the {module} package. In your clone of Sojourn, run: "
+            f'pip install ".[{extra}]"'
+        )
+    return list(spec.submodule_search_locations or [])

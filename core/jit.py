@@ -1,0 +1,75 @@
+"""How the package compiles: `kernel` for inner pieces, `entry` for what Python calls."""
+
+import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import numba.core.config
+
+# Without both of these, passing a tuple of arrays costs more than a step of the simulation.
+# `_nrt=False` turns off reference counting, so a kernel cannot allocate.
+KERNEL_OPTIONS: dict[str, Any] = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
+
+# Lets a sum be vectorised. The planners' rounding bounds hold for any order of summation.
+ANY_SUM_ORDER = {"reassoc", "contract"}
+
+_ENTRIES_PER_THREAD = 500_000
+
+
+def kernel(function: Callable[..., Any], **settings: Any) -> Any:
+    """Compile a function that is inlined into its compiled callers."""
+    return numba.njit(**KERNEL_OPTIONS, **settings)(function)
+
+
+def summing_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel whose sums may be taken in any order."""
+    return kernel(function, fastmath=ANY_SUM_ORDER)
+
+
+def entry(function: Any, variant: str = "", cached: bool = True) -> Any:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk.
+
+    Numba checks only a function's own file for changes, so the cache is named after all the
+    sources. Each `variant` has its own cache file, which processes can then write side by side.
+    """
+    renamed = FunctionType(function.__code__, function.__globals__, function.__name__)
+    renamed.__qualname__ = f"{function.__qualname__}{variant}_{source_digest()}"
+    renamed.__doc__ = function.__doc__
+    settings: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=cached, **settings)(renamed)
+    except RuntimeError:  # no cache folder is writable
+        return numba.njit(**settings)(renamed)
+
+
+@cache
+def source_digest() -> str:
+    """A digest of every source file that compiled code can come from."""
+    root = Path(__file__).parent.parent
+    folders = ("core", "envs", "simulation", "planners", "options", "estimators", "agents")
+    files = sorted(file for folder in folders for file in (root / folder).glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+def in_parallel(function: Any, count: int, entries: int, *arguments: Any) -> None:
+    """Call `function(low, high, *arguments)` over `range(count)`, on threads if that pays.
+
+    `entries` is the size of the work. `NUMBA_NUM_THREADS` caps the threads. Numba's own
+    parallel loops are avoided because they do not survive a fork.
+    """
+    most = vars(numba.core.config)["NUMBA_NUM_THREADS"]
+    threads = min(most, entries // _ENTRIES_PER_THREAD)
+    if threads <= 1:
+        function(0, count, *arguments)
+        return
+    edges = [count * part // threads for part in range(threads + 1)]
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = [pool.submit(function, *edges[i : i + 2], *arguments) for i in range(1, threads)]
+        function(0, edges[1], *arguments)
+        for other in others:
+            other.result()

@@ -1,0 +1,94 @@
+"""Names for states, actions and options."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .errors import SojournError, check_array, listed, unknown_name
+
+Labels = Sequence[Hashable]
+
+
+def check_labels(kind: str, labels: Any, count: int) -> Labels:
+    """`count` distinct labels; the indices if none are given."""
+    if labels is None:
+        return range(count)
+    index = as_index(labels)
+    if len(index) != count:
+        raise SojournError(f"there are {count} {kind}s but {len(index)} {kind} labels")
+    if index.has_duplicates:
+        raise SojournError(f"the {kind} label {index[index.duplicated()][0]!r} is used twice")
+    return tuple(index.tolist())
+
+
+def as_index(labels: Any, name: str | None = None) -> pd.Index:
+    return pd.Index(labels, name=name, tupleize_cols=False)
+
+
+def labelled(codes: Any, labels: Labels) -> pd.Categorical:
+    """Indices as a column of labels, which remembers their order. −1 is a missing value."""
+    return pd.Categorical.from_codes(codes, categories=as_index(labels))
+
+
+def named(labels: Labels, chosen: np.ndarray) -> str:
+    """The labels picked by a mask or by indices, for a message."""
+    indices = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+    return listed(labels[index] for index in indices.tolist())
+
+
+def position(kind: str, labels: Labels, which: Any) -> int:
+    """An index, given as itself or as a label. A whole number is always an index."""
+    if isinstance(which, int | np.integer):
+        if not 0 <= which < len(labels):
+            raise SojournError(f"{kind} {which} is outside 0 to {len(labels) - 1}")
+        return int(which)
+    if which not in labels:
+        raise unknown_name(kind, which, labels)
+    return labels.index(which)
+
+
+def by_state(name: str, values: Any, labels: Labels, missing: float) -> np.ndarray:
+    """A number, an array [S] or a mapping from labels, as an array [S]."""
+    if not isinstance(values, Mapping):
+        return np.full(len(labels), check_array(name, values, (), (len(labels),)))
+    places = {label: index for index, label in enumerate(labels)}
+    array = np.full(len(labels), missing)
+    for label, value in values.items():
+        index = places[label] if label in places else position(f"state in {name}", labels, label)
+        array[index] = check_array(f"{name}[{label!r}]", value, ())
+    return array
+
+
+def terminal_rewards(given: Any, labels: Labels) -> np.ndarray:
+    """The reward [S] for being in each state when a horizon is reached; 0 by default."""
+    rewards = by_state("terminal_reward", 0.0 if given is None else given, labels, 0.0)
+    if not np.isfinite(rewards).all():
+        raise SojournError(
+            f"terminal_reward is not finite in state {named(labels, ~np.isfinite(rewards))}"
+        )
+    return rewards
+
+
+def encode(*columns: Any) -> tuple[list[np.ndarray], Labels]:
+    """Codes for columns that share labels, and those labels. A missing value gets −1.
+
+    A categorical column keeps its order, whole numbers are sorted, and other labels come in
+    order of appearance.
+    """
+    ordered = isinstance(columns[0].dtype, pd.CategoricalDtype)
+    parts = [
+        (column.cat.codes.to_numpy(), column.cat.categories)
+        if isinstance(column.dtype, pd.CategoricalDtype)
+        else pd.factorize(column)
+        for column in columns
+    ]
+    labels = list(dict.fromkeys(label for _, found in parts for label in found.tolist()))
+    if not ordered and all(isinstance(label, int) for label in labels):
+        labels.sort()
+    places = {label: index for index, label in enumerate(labels)}
+    return [
+        np.array([*(places[label] for label in found.tolist()), -1], np.int32)[codes]
+        for codes, found in parts
+    ], tuple(labels)

@@ -1,0 +1,182 @@
+"""Options written out state by state and checked, ready for planners and compiled loops."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .errors import SojournError, check_array, check_mask, is_distribution
+from .jit import entry
+from .labels import Labels
+from .mdp import MDP
+from .option import Option, option_labels
+from .rows import Rows, Sparse
+
+
+class Domain(NamedTuple):
+    """The states and actions that options are written over. `mdp` is None without a table."""
+
+    state_labels: Labels
+    action_labels: Labels
+    feasible: np.ndarray
+    mdp: MDP | None = None
+    observation: Callable[[int], Any] = int  # what a function-valued option sees in a state
+    first_action: int = 0  # the action that such a function returns for index 0
+
+    @classmethod
+    def of(cls, mdp: MDP) -> "Domain":
+        return cls(mdp.state_labels, mdp.action_labels, mdp.feasible, mdp)
+
+
+@dataclass(frozen=True, eq=False)
+class TabledOption:
+    """One option as arrays over states. Constant ones are broadcast, and take no memory."""
+
+    label: Any
+    policy: np.ndarray  # actions [S], or probabilities [S,A]
+    termination: np.ndarray
+    initiation: np.ndarray
+    timeout: int | None
+
+    @cached_property
+    def one_step(self) -> bool:
+        return self.timeout == 1 or bool((self.termination == 1).all())
+
+    def action_weights(self, states: np.ndarray, n_actions: int) -> Sparse:
+        """[len(states), S·A]: the chance of each row of an MDP's table in each of `states`."""
+        if self.policy.ndim == 1:
+            local, action, chance = (
+                np.arange(len(states)),
+                self.policy[states],
+                np.ones(len(states)),
+            )
+        else:
+            local, action = np.nonzero(self.policy[states])
+            chance = self.policy[states[local], action]
+        shape = len(states), len(self.policy) * n_actions
+        return sparse.csr_array((chance, (local, states[local] * n_actions + action)), shape=shape)
+
+    def region(self, mdp: MDP | None, starts: np.ndarray | None = None) -> np.ndarray:
+        """The states where the option can be acting. Without a table, all that β allows."""
+        starts = np.flatnonzero(self.initiation) if starts is None else starts
+        if self.one_step:
+            return starts
+        if mdp is None:
+            return np.union1d(starts, np.flatnonzero(self.termination < 1))
+        if self.policy.ndim == 1:
+            takes = self.policy[:, None] == np.arange(mdp.n_actions)
+        else:
+            takes = np.ascontiguousarray(self.policy > 0)
+        steps = self.timeout or mdp.n_states + 1
+        return np.sort(_reach(mdp.continuing, takes, self.termination < 1, starts, steps))
+
+
+def tabulate(options: Sequence[Option], domain: Domain) -> list[TabledOption]:
+    """The options over `domain`. One that would take an infeasible action is refused."""
+    tabled = [
+        _tabulate_one(option, label, domain)
+        for label, option in zip(option_labels(options), options, strict=True)
+    ]
+    if domain.mdp is not None and not domain.mdp.feasible.all():
+        for option in tabled:
+            _check_feasible(option, domain.mdp)
+    return tabled
+
+
+def availability(options: Sequence[TabledOption]) -> np.ndarray:
+    """[S,O]: where each option may start."""
+    return np.ascontiguousarray(np.array([option.initiation for option in options]).T)
+
+
+def require_markov(options: Sequence[TabledOption], method: str) -> None:
+    for option in options:
+        if option.timeout is not None and not option.one_step:
+            raise SojournError(
+                f"{method} needs Markov options, and option {option.label!r} has a timeout, "
+                "so what it does depends on how long it has run"
+            )
+
+
+def _tabulate_one(option: Option, label: Any, domain: Domain) -> TabledOption:
+    states, n_actions = domain.state_labels, len(domain.action_labels)
+    n_states = len(states)
+
+    def part(name: str, *shapes: tuple[int, ...]) -> np.ndarray:
+        given, who = getattr(option, name), f"option {label!r}: {name}"
+        if not callable(given):
+            return given if np.shape(given) in shapes else check_array(who, given, *shapes)
+        first, second = ([given(domain.observation(s)) for s in range(n_states)] for _ in range(2))
+        values = check_array(who, first, *shapes)
+        if not np.array_equal(values, check_array(who, second), equal_nan=True):
+            raise SojournError(
+                f"{who} gave two answers for one state; return probabilities instead"
+            )
+        return values - domain.first_action if name == "policy" and values.ndim == 1 else values
+
+    def require(valid: Any, fault: str) -> None:
+        if not np.all(valid):
+            raise SojournError(f"option {label!r}, state {states[np.argmin(valid)]!r}: {fault}")
+
+    policy = np.asarray(part("policy", (), (n_states,), (n_states, n_actions)))
+    if policy.ndim == 2:
+        require(is_distribution(policy), "the policy's probabilities must be ≥ 0 and sum to 1")
+        certain = (np.count_nonzero(policy, axis=1) == 1).all()
+        policy = policy.argmax(axis=1) if certain else policy / policy.sum(axis=1, keepdims=True)
+    else:
+        valid = (policy >= 0) & (policy < n_actions) & (policy == np.floor(policy))
+        require(valid, f"the action must be an index from 0 to {n_actions - 1}")
+        policy = np.broadcast_to(policy.astype(np.int64, copy=False), n_states)
+    beta = part("termination", (), (n_states,))
+    require((beta >= 0) & (beta <= 1), "the termination probability must be from 0 to 1")
+    if option.initiation is None:
+        initiation = domain.feasible.any(axis=1)
+    else:
+        initiation = part("initiation", (n_states,))
+        if initiation.dtype != bool:
+            initiation = check_mask(f"option {label!r}: initiation", initiation, (n_states,))
+    return TabledOption(label, policy, np.broadcast_to(beta, n_states), initiation, option.timeout)
+
+
+def _check_feasible(option: TabledOption, mdp: MDP) -> None:
+    rows = option.action_weights(option.region(mdp), mdp.n_actions).indices
+    refused = rows[~mdp.feasible.ravel()[rows]]
+    if len(refused):
+        state, action = divmod(int(refused[0]), mdp.n_actions)
+        raise infeasible(option.label, mdp.action_labels[action], mdp.state_labels[state])
+
+
+def infeasible(option: Any, action: Any, state: Any) -> SojournError:
+    return SojournError(
+        f"option {option!r} would take action {action!r} in state {state!r}, where it is not "
+        "feasible"
+    )
+
+
+def stranded(states: str) -> SojournError:
+    return SojournError(f"a decision can arise in state {states}, where no option is available")
+
+
+@entry
+def _reach(
+    table: Rows, takes: np.ndarray, goes_on: np.ndarray, starts: np.ndarray, steps: int
+) -> np.ndarray:
+    """Breadth-first search for the states in which one of the first `steps` steps is taken."""
+    n_states, n_actions = takes.shape
+    depth, found = np.zeros(n_states, np.int64), np.empty(n_states, np.int64)
+    head, size = 0, len(starts)
+    for i in range(size):
+        depth[starts[i]], found[i] = 1, starts[i]
+    while head < size and depth[found[head]] < steps:
+        state = found[head]
+        head += 1
+        for action in range(n_actions):
+            row = state * n_actions + action
+            for i in range(table.start[row], table.start[row + 1] if takes[state, action] else 0):
+                to = table.column[i] if len(table.column) else i - table.start[row]
+                if table.weight[i] > 0 and goes_on[to] and not depth[to]:
+                    depth[to], found[size] = depth[state] + 1, to
+                    size += 1
+    return found[:size]
