@@ -1,0 +1,106 @@
+"""Options as plain functions of the observation, for running them in Python."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ..core.draws import cumulative
+from ..core.errors import SojournError, check_number, is_distribution
+from ..core.option import Option, option_labels
+from ..core.option_table import Domain, TabledOption, availability, tabulate
+from .spaces import Numbering, numbering
+from .tables import domain_of
+
+
+@dataclass(frozen=True, eq=False)
+class Behaviour:
+    """A list of options over one environment. Functions are called only where they are needed."""
+
+    options: Sequence[Option]
+    tabled: list[TabledOption]  # with a placeholder for each part that is a function
+    domain: Domain
+    states: Numbering | None  # None where no option needs the observation to be numbered
+    action_space: gym.Space
+    masks: np.ndarray
+    start_rules: list[tuple[int, Any]]
+
+    def state(self, observation: Any) -> int:
+        return 0 if self.states is None else self.states.index(observation)
+
+    def label(self, observation: Any) -> Any:
+        if self.states is None:
+            return observation
+        return self.domain.state_labels[self.state(observation)]
+
+    def mask(self, observation: Any) -> np.ndarray:
+        mask = self.masks[self.state(observation)].copy()
+        for index, initiation in self.start_rules:
+            mask[index] = bool(initiation(observation))
+        return mask
+
+    def action(self, index: int, observation: Any, rng: np.random.Generator) -> Any:
+        policy, space = self.options[index].policy, self.action_space
+        if not isinstance(space, gym.spaces.Discrete):
+            return policy(observation)
+        if not callable(policy):
+            choice = self.tabled[index].policy[self.state(observation)]
+        elif np.ndim(choice := policy(observation)) == 0:
+            if not (choice == int(choice) and 0 <= choice - space.start < space.n):
+                raise self._fault(index, observation, f"action {choice!r} is outside {space}")
+            return int(choice)
+        elif np.shape(choice) != (space.n,) or not is_distribution(np.asarray(choice)):
+            raise self._fault(index, observation, f"{choice!r} is not a distribution over actions")
+        if np.ndim(choice):
+            choice = cumulative(choice).searchsorted(rng.random(), side="right")
+        return int(choice) + int(space.start)
+
+    def ends(self, index: int, observation: Any, rng: np.random.Generator) -> bool:
+        rule = self.options[index].termination
+        if not callable(rule):
+            beta = self.tabled[index].termination[self.state(observation)]
+        elif not 0 <= (beta := float(rule(observation))) <= 1:
+            check_number(f"option {self.tabled[index].label!r}: termination", beta, 0, 1)
+        return bool(beta == 1 or (beta > 0 and rng.random() < beta))
+
+    def _fault(self, index: int, observation: Any, fault: str) -> SojournError:
+        label = self.tabled[index].label
+        return SojournError(f"option {label!r}, state {self.label(observation)!r}: {fault}")
+
+
+def behaviour(env: gym.Env, options: Sequence[Option]) -> Behaviour:
+    labels = option_labels(options)
+    actions = env.action_space
+    discrete = isinstance(actions, gym.spaces.Discrete)
+    for label, option in zip(labels, options, strict=True):
+        if not discrete and not callable(option.policy):
+            raise SojournError(f"option {label!r}: over {actions}, the policy must be a function")
+    parts = [
+        {name: getattr(option, name) for name in ("policy", "termination", "initiation")}
+        for option in options
+    ]
+    placeholders = [
+        {name: None if name == "initiation" else 0 for name in part if callable(part[name])}
+        for part in parts
+    ]
+    by_state = any(np.ndim(value) for part in parts for value in part.values())
+    states = numbering(env.observation_space)
+    if states is not None and discrete and (by_state or states.kind is int):
+        domain = domain_of(env)
+    elif by_state:
+        raise SojournError(
+            "options given as arrays need discrete observations and actions; over "
+            f"{env.observation_space} and {actions}, give functions of the observation"
+        )
+    else:
+        n_actions = int(actions.n) if discrete else 1
+        states, domain = None, Domain(range(1), range(n_actions), np.ones((1, n_actions), bool))
+    if any(placeholders):
+        domain = domain._replace(mdp=None)  # feasibility can then be checked only as they run
+    pairs = zip(options, placeholders, strict=True)
+    tabled = tabulate([replace(option, **swap) for option, swap in pairs], domain)
+    start_rules = [(i, o.initiation) for i, o in enumerate(options) if callable(o.initiation)]
+    masks = availability(tabled).astype(np.int8)
+    return Behaviour(options, tabled, domain, states, actions, masks, start_rules)

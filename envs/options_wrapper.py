@@ -1,0 +1,166 @@
+"""Options as the actions of an environment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ..core.draws import seeds
+from ..core.errors import SojournError, check_count, check_gamma
+from ..core.labels import position
+from ..core.option import Option
+from ..core.option_table import infeasible, stranded
+from .behaviour import behaviour
+from .tables import PASS_THROUGH, layers, time_limits
+from .tabular import Route, TabularEnv
+
+
+class OptionsWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """An action is an option's index. It runs until β fires, and the reward is its discounted r.
+
+    `info` has `duration`, `discount` (γ^duration), `raw_reward`, `censored` and `action_mask`. An
+    option that is not available raises, unless `fallback` names another to run. One that is still
+    running after `max_duration` steps is cut as a time limit would cut it: censored and truncated.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env,
+        options: Sequence[Option],
+        gamma: float,
+        fallback: int | str | None = None,
+        max_duration: int = 100_000,
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(
+            self,
+            options=options,
+            gamma=gamma,
+            fallback=fallback,
+            max_duration=max_duration,
+            _disable_deepcopy=True,
+        )
+        gym.Wrapper.__init__(self, env)
+        self._behaviour = behaviour(env, options)
+        self.options, self.gamma = list(options), check_gamma(gamma)
+        self.option_labels = tuple(option.label for option in self._behaviour.tabled)
+        self.fallback = (
+            None if fallback is None else position("option", self.option_labels, fallback)
+        )
+        self.max_duration = check_count("max_duration", max_duration, 1)
+        self.action_space = gym.spaces.Discrete(len(options))
+        self._rng = np.random.default_rng()
+        self._observation: Any = None
+        self._open: frozenset[int] | None = None
+        self._base: Any = env.unwrapped
+        self._clocks = time_limits(env)
+        self._routes = self._find_routes()
+        self._menus: dict[int, tuple[np.ndarray, frozenset[int]]] = {}
+        self._by_table = any(route is not None for route in self._routes)
+        self._limits = [min(o.timeout or max_duration, self.max_duration) for o in options]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        if seed is not None:
+            self._rng = np.random.default_rng(seeds(seed, 1))
+        mask = self._arrive(observation, deciding=True)
+        blank = {"duration": 0, "discount": 1.0, "raw_reward": 0.0, "censored": False}
+        return observation, {**info, **blank, "action_mask": mask}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        option = int(action)
+        if self._open is None or option not in self._open:
+            option = self._substitute(option)
+        route, limit = self._routes[option], self._limits[option]
+        if route is None:
+            outcome, observation, truncated, inner = self._run_by_steps(option, limit)
+        elif self._clocks:
+            outcome, observation, truncated, inner = self._run_on_the_clock(route, limit)
+        else:
+            outcome, truncated, inner = self._base.follow(route, self.gamma, limit), False, None
+            observation = self._base.state
+        duration, reward, raw_reward, discount, terminated, fired = outcome
+        censored = not (terminated or fired or duration == self.options[option].timeout)
+        truncated = truncated or censored
+        info = {
+            "duration": duration,
+            "discount": discount,
+            "raw_reward": raw_reward,
+            "censored": censored,
+            "action_mask": self._arrive(observation, not (terminated or truncated)),
+        }
+        if inner:
+            info = {**inner, **info}
+            info.pop("infeasible", None)
+        return observation, reward, terminated, truncated, info
+
+    def action_masks(self) -> np.ndarray:
+        """The options that are available now."""
+        if self._open is None:
+            raise gym.error.ResetNeeded("call reset before action_masks")
+        return self._behaviour.mask(self._observation).astype(bool)
+
+    def _arrive(self, observation: Any, deciding: bool) -> np.ndarray:
+        """Note the state reached, and return its mask."""
+        menu = self._menus.get(observation) if self._by_table else None
+        if menu is None:
+            mask = self._behaviour.mask(observation)
+            menu = mask, frozenset(mask.nonzero()[0].tolist())
+            if self._by_table:
+                self._menus[observation] = menu
+        self._observation, self._open = observation, menu[1]
+        if deciding and not self._open:
+            raise stranded(repr(self._behaviour.label(observation)))
+        return menu[0].copy()
+
+    def _substitute(self, option: int) -> int:
+        if self._open is None:
+            raise gym.error.ResetNeeded("call reset before step")
+        label = self.option_labels[position("option", self.option_labels, option)]
+        if self.fallback in self._open:
+            return self.fallback
+        also = "" if self.fallback is None else ", and neither is the fallback"
+        state = self._behaviour.label(self._observation)
+        raise SojournError(f"option {label!r} is not available in state {state!r}{also}")
+
+    def _run_by_steps(self, option: int, limit: int) -> tuple[Any, Any, bool, dict[str, Any]]:
+        rules, observation = self._behaviour, self._observation
+        duration, total, raw, discount = 0, 0.0, 0.0, 1.0
+        while True:
+            action, before = rules.action(option, observation, self._rng), observation
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            if info.get("infeasible") and isinstance(self._base, TabularEnv):
+                label = rules.domain.action_labels[action - rules.domain.first_action]
+                raise infeasible(self.option_labels[option], label, rules.label(before))
+            duration += 1
+            total += discount * float(reward)
+            raw += float(reward)
+            discount *= self.gamma
+            fired = not terminated and rules.ends(option, observation, self._rng)
+            if terminated or truncated or fired or duration == limit:
+                outcome = duration, total, raw, discount, bool(terminated), fired
+                return outcome, observation, bool(truncated), info
+
+    def _run_on_the_clock(self, route: Route, limit: int) -> tuple[Any, int, bool, None]:
+        """Follow a route past the time limits, and then tell them how long it took."""
+        left = max(1, min(c._max_episode_steps - c._elapsed_steps for c in self._clocks))
+        outcome = self._base.follow(route, self.gamma, min(limit, left))
+        for clock in self._clocks:
+            clock._elapsed_steps += outcome[0]
+        return outcome, self._base.state, outcome[0] == left, None
+
+    def _find_routes(self) -> list[Route | None]:
+        """A route for each option without chance in it, if no wrapper needs to see the steps."""
+        direct = (
+            isinstance(self._base, TabularEnv)
+            and self._behaviour.domain.mdp is not None
+            and all(type(layer) in PASS_THROUGH for layer in layers(self.env))
+        )
+        return [
+            self._base.route(option.policy, option.termination == 1)
+            if direct and option.policy.ndim == 1 and not (option.termination % 1).any()
+            else None
+            for option in self._behaviour.tabled
+        ]

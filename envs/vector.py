@@ -1,0 +1,171 @@
+"""Many copies of a tabular environment, stepped by one compiled call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+
+from ..core.draws import stream
+from ..core.errors import SojournError, check_count, unknown_name
+from ..core.jit import entry
+from ..core.labels import position
+from ..core.sampler import Sampler, draw_outcome, draw_start, sampler
+from .tabular import TabularEnv
+
+
+class TabularVectorEnv(gym.vector.VectorEnv):
+    """Gives what `SyncVectorEnv` gives for the same seed, in each of Gymnasium's autoreset modes."""
+
+    def __init__(
+        self,
+        env: TabularEnv,
+        num_envs: int,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        modes = [mode.value for mode in AutoresetMode]
+        if getattr(autoreset_mode, "value", autoreset_mode) not in modes:
+            raise unknown_name("autoreset_mode", autoreset_mode, modes)
+        self.num_envs = count = check_count("num_envs", num_envs, 1)
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
+        self.render_mode = env.render_mode
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
+        self.observation_space = batch_space(env.observation_space, count)
+        self.action_space = batch_space(env.action_space, count)
+        self._env, self._table = env, sampler(env.mdp)
+        self._masks = None if env.mdp.feasible.all() else env.mdp.feasible.astype(np.int8)
+        unlimited = max_episode_steps in (None, -1)
+        self._limit = -1 if unlimited else check_count("max_episode_steps", max_episode_steps, 1)
+        self._streams = np.zeros((count, 4), np.uint64)
+        self._states = np.full(count, -1, np.int64)
+        self._elapsed = np.zeros(count, np.int64)
+        self._finished = np.zeros(count, bool)
+        self._started = False
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        count, options = self.num_envs, options or {}
+        if isinstance(seed, int):
+            super().reset(seed=seed)
+            seed = range(seed, seed + count)
+        seeds = [None] * count if seed is None else list(seed)
+        chosen = np.array(options.get("reset_mask", np.ones(count, bool)))
+        if len(seeds) != count or chosen.shape != (count,) or chosen.dtype != bool:
+            raise SojournError(f"a list of seeds or a reset_mask needs {count} elements")
+        for copy in np.flatnonzero(chosen):
+            if seeds[copy] is not None or not self._streams[copy].any():
+                self._streams[copy] = stream(seeds[copy])
+        if "state" in options:
+            self._states[chosen] = position("state", self._env.mdp.state_labels, options["state"])
+            self._elapsed[chosen], self._finished[chosen] = 0, False
+        else:
+            self._restart(chosen)
+        self._started = bool((self._states >= 0).all())
+        return self._observations(), self._info(np.zeros(count, bool), chosen)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        count, mode = self.num_envs, self.autoreset_mode
+        if not self._started or (mode is AutoresetMode.DISABLED and self._finished.any()):
+            raise gym.error.ResetNeeded("reset every new or finished copy before step")
+        actions = np.array(actions, np.int64)
+        infeasible = None
+        if actions.shape != (count,):
+            raise SojournError(f"expected {count} actions, not an array of shape {actions.shape}")
+        if self._masks is not None:
+            feasible = self._masks[self._states, actions % self._masks.shape[1]]
+            infeasible = (feasible == 0) & ~self._finished
+        rewards, flags = np.empty(count), np.empty((2, count), bool)
+        progress = self._streams, self._states, self._elapsed, self._finished
+        if (bad := _step(*self._table, *progress, self._limit, actions, rewards, flags)) >= 0:
+            raise SojournError(f"copy {bad}: action {actions[bad]} is outside the action space")
+        info = {} if infeasible is None else self._info(infeasible, np.ones(count, bool))
+        if mode is AutoresetMode.SAME_STEP and self._finished.any():
+            info = self._restart_now(infeasible)
+        return self._observations(), rewards, flags[0], flags[1], info
+
+    def render(self) -> Any:
+        return tuple(self._env.picture(state) for state in self._states.tolist())
+
+    def _observations(self) -> np.ndarray:
+        seen = len(self._env.state_labels)  # hidden variables are the leading digits of a state
+        return self._states.copy() if seen == self._env.mdp.n_states else self._states % seen
+
+    def _restart(self, chosen: np.ndarray) -> None:
+        _draw_starts(self._table, self._streams, self._states, chosen)
+        self._elapsed[chosen], self._finished[chosen] = 0, False
+
+    def _restart_now(self, infeasible: Any) -> dict[str, Any]:
+        ended, last = self._finished.copy(), np.full(self.num_envs, None, object)
+        last[ended] = self._observations()[ended].tolist()
+        final = {"final_obs": last, "final_info": self._info(infeasible, ended)}
+        self._restart(ended)
+        everyone = np.ones(self.num_envs, bool)
+        info = {} if infeasible is None else self._info(infeasible & ~ended, everyone)
+        return {**info, **final, "_final_obs": ended, "_final_info": ended.copy()}
+
+    def _info(self, infeasible: Any, given: np.ndarray) -> dict[str, Any]:
+        if self._masks is None:
+            return {}
+        return {
+            "infeasible": infeasible & given,
+            "_infeasible": given.copy(),
+            "action_mask": self._masks[self._states] * given[:, None],
+            "_action_mask": given.copy(),
+        }
+
+
+def vectorize(
+    make: Callable[..., TabularEnv],
+    num_envs: int,
+    max_episode_steps: int | None = None,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    **settings: Any,
+) -> TabularVectorEnv:
+    return TabularVectorEnv(make(**settings), num_envs, max_episode_steps, autoreset_mode)
+
+
+@entry
+def _draw_starts(
+    table: Sampler, streams: np.ndarray, states: np.ndarray, chosen: np.ndarray
+) -> None:
+    for copy in range(len(states)):
+        if chosen[copy]:
+            states[copy] = draw_start(table, streams[copy])
+
+
+@entry
+def _step(
+    guide: np.ndarray,
+    outcomes: np.ndarray,
+    start_states: np.ndarray,
+    start_cumulative: np.ndarray,
+    streams: np.ndarray,
+    states: np.ndarray,
+    elapsed: np.ndarray,
+    finished: np.ndarray,
+    limit: int,
+    actions: np.ndarray,
+    rewards: np.ndarray,
+    flags: np.ndarray,
+) -> int:
+    """Step every copy, or return the first whose action is out of range and step none."""
+    table = Sampler(guide, outcomes, start_states, start_cumulative)  # arrays pass faster singly
+    for copy in range(len(states)):
+        if not finished[copy] and not 0 <= actions[copy] < guide.shape[1]:
+            return copy
+    for copy in range(len(states)):
+        if finished[copy]:
+            states[copy], elapsed[copy] = draw_start(table, streams[copy]), 0
+            rewards[copy], flags[0, copy] = 0.0, False
+        else:
+            outcome = draw_outcome(table, states[copy], actions[copy], streams[copy])
+            states[copy], rewards[copy] = outcome.next_state, outcome.reward
+            flags[0, copy] = outcome.terminated
+            elapsed[copy] += 1
+        flags[1, copy] = elapsed[copy] == limit
+        finished[copy] = flags[0, copy] or flags[1, copy]
+    return -1
