@@ -1,0 +1,92 @@
+"""Options that head for a set of states."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..core.errors import SojournError, check_number
+from ..core.graphs import leading_to
+from ..core.labels import position
+from ..core.mdp import MDP, state_mask
+from ..core.option import Option
+from ..core.rows import Rows
+from ..planners.marching import gauss_seidel, march, relax
+from ..planners.problem import Problem
+
+_SMALLEST_TRUSTED = 1e-200
+_TIE = 1e-10
+
+
+def subgoal(
+    mdp: MDP,
+    target: Any,
+    gamma: float = 0.9,
+    *,
+    region: Any = None,
+    initiation: Any = None,
+    name: str | None = None,
+) -> Option:
+    """The option whose policy maximises E[γ^k; it ends at `target`].
+
+    It runs while it stays in `region`, by default everywhere else, and can still reach the target.
+    It may start in those same states unless `initiation` is given. A set of states is a mask, or a
+    list of indices or labels.
+    """
+    gamma = check_number("gamma", gamma, 1e-6, 1 - 1e-6)
+    target = _states("target", mdp, target)
+    if not target.any():
+        raise SojournError("target holds no state")
+    running = ~target if region is None else _states("region", mdp, region) & ~target
+    starts = running if initiation is None else _states("initiation", mdp, initiation)
+    states = np.flatnonzero(running | starts)
+    local, action = np.nonzero(mdp.feasible[states])
+    pairs = states[local] * mdp.n_actions + action
+    arrives = gamma * mdp.outcomes.take(pairs).times(target.astype(float))
+    moves = (
+        gamma
+        * mdp.continuing.take(pairs).sparse()[:, states]
+        @ sparse.diags_array(1.0 * running[states])
+    )
+    moves.eliminate_zeros()
+    owner = sparse.csr_array(
+        (np.ones(len(pairs)), (local, np.arange(len(pairs)))), (len(states), len(pairs))
+    )
+    hopeful = leading_to(owner @ moves, owner @ arrives > 0)
+
+    # Values shrink geometrically with distance, so they are found to a relative accuracy. Where
+    # they would underflow, the rest of the map is solved again on a larger scale.
+    policy, unsolved = mdp.feasible.argmax(axis=1), hopeful.copy()
+    while unsolved.any():
+        rows, nodes = np.flatnonzero(unsolved[local]), np.flatnonzero(unsolved)
+        inner, reward = moves[rows][:, nodes], arrives[rows] / arrives[rows].max()
+        node = np.searchsorted(nodes, local[rows])
+        v, choice = _plan(Problem.of(node, reward, 1 - inner.sum(axis=1), Rows.of(inner)))
+        trusted = v > _SMALLEST_TRUSTED
+        policy[states[nodes[trusted]]] = action[rows[choice[trusted]]]
+        arrives[rows] = reward + inner @ (v * trusted)
+        unsolved[nodes[trusted]] = False
+
+    running[states[~hopeful]] = False
+    if name is None:
+        others = f" or {target.sum() - 1} more" if target.sum() > 1 else ""
+        name = f"to {mdp.state_labels[target.argmax()]}{others}"
+    return Option(policy, 1.0 - running, running if initiation is None else starts, name=name)
+
+
+def _plan(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """The values, and the first best choice at each node."""
+    guess = march(problem)
+    ceiling = guess.v.copy()
+    if not relax(problem, guess, 1e-13, relative=True):
+        np.clip(np.nan_to_num(guess.v), 0, ceiling, out=guess.v)
+        gauss_seidel(problem, guess, 1e-13)
+    q = problem.reward + problem.rows.times(guess.v)
+    return guess.v, problem.best(1.0 * (q >= (1 - _TIE) * q[problem.best(q)][problem.nodes()]))
+
+
+def _states(name: str, mdp: MDP, given: Any) -> np.ndarray:
+    given = [given] if isinstance(given, str) else given
+    if isinstance(given, list | tuple | set) and any(isinstance(each, str) for each in given):
+        given = [position("state", mdp.state_labels, each) for each in given]
+    return state_mask(name, given, mdp.n_states)
