@@ -16,31 +16,34 @@ class Tally(NamedTuple):
     pair: np.ndarray  # s·A+a
     next_state: np.ndarray
     terminated: np.ndarray
-    count: np.ndarray
+    times: np.ndarray
     reward: np.ndarray  # the mean
+    reward_variance: np.ndarray
+
+    def tries(self, domain: Domain) -> np.ndarray:
+        """How often each s·A+a was taken."""
+        return np.bincount(self.pair, self.times, domain.feasible.size)
 
 
-def tally(steps: Steps, domain: Domain) -> tuple[Tally, np.ndarray]:
-    """The tally, and each step's place in it."""
+def tally(steps: Steps, domain: Domain) -> Tally:
     n_states, n_actions = domain.feasible.shape
     pair = steps.state.astype(np.int64) * n_actions + steps.action
     place, keys = pd.factorize((pair * n_states + steps.next_state) * 2 + steps.terminated)
-    count = np.bincount(place).astype(float)
+    times = np.bincount(place).astype(float)
+    mean = np.bincount(place, steps.reward) / times
+    variance = np.bincount(place, (steps.reward - mean[place]) ** 2) / times
     pair, next_state = np.divmod(keys // 2, n_states)
-    return Tally(
-        pair, next_state, keys % 2 == 1, count, np.bincount(place, steps.reward) / count
-    ), place
+    return Tally(pair, next_state, keys % 2 == 1, times, mean, variance)
 
 
-def fitted_mdp(steps: Steps, domain: Domain) -> MDP:
+def fitted_mdp(seen: Tally, domain: Domain) -> MDP:
     """The observed frequencies as an MDP. A pair that was never tried ends the episode in place."""
-    seen = tally(steps, domain)[0]
     n_states, n_actions = domain.feasible.shape
-    tries = np.bincount(seen.pair, seen.count, domain.feasible.size)
+    tries = seen.tries(domain)
     untried = np.flatnonzero(domain.feasible.ravel() & (tries == 0))
     return MDP.from_columns(
         *np.divmod(np.concatenate([seen.pair, untried]), n_actions),
-        np.concatenate([seen.count / tries[seen.pair], np.ones(len(untried))]),
+        np.concatenate([seen.times / tries[seen.pair], np.ones(len(untried))]),
         np.concatenate([seen.next_state, untried // n_actions]),
         np.concatenate([seen.reward, np.zeros(len(untried))]),
         np.concatenate([seen.terminated, np.ones(len(untried), bool)]),

@@ -45,6 +45,16 @@ class TabledOption:
     def one_step(self) -> bool:
         return self.timeout == 1 or bool((self.termination == 1).all())
 
+    def tiled(self, copies: int, extra: int = 0) -> "TabledOption":
+        """The option over `copies` of the states, and `extra` more in which it only ends."""
+
+        def tile(by_state: np.ndarray, filler: Any) -> np.ndarray:
+            added = np.broadcast_to(filler, (extra, *by_state.shape[1:]))
+            return np.concatenate([*[by_state] * copies, added])
+
+        parts = tile(self.policy, self.policy[0]), tile(self.termination, 1.0)
+        return TabledOption(self.label, *parts, tile(self.initiation, False), self.timeout)
+
     def action_weights(self, states: np.ndarray, n_actions: int) -> Sparse:
         """[len(states), S·A]: the chance of each row of an MDP's table in each of `states`."""
         if self.policy.ndim == 1:

@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import eigsh
 
-from ..core.empirical import fitted_mdp
+from ..core.empirical import fitted_mdp, tally
 from ..core.errors import SojournError, check_count, check_number
 from ..core.mdp import MDP
 from ..core.option import Option
@@ -96,7 +96,8 @@ def laplacian_eigenvectors(graph: Sparse, count: int) -> tuple[np.ndarray, np.nd
 def _state_graph(source: MDP | Rollouts) -> tuple[MDP, Sparse]:
     """The MDP, and which of its states one step joins, in either direction."""
     if isinstance(source, Rollouts):
-        source = fitted_mdp(*source.require_steps("finding options"))
+        steps, domain = source.require_steps("finding options")
+        source = fitted_mdp(tally(steps, domain), domain)
     if not isinstance(source, MDP):
         raise SojournError(
             f"options are found from an MDP or Rollouts, not {type(source).__name__}"

@@ -27,7 +27,7 @@ _CELLS_AT_ONCE = 4_000_000
 _NEGLIGIBLE = 1e-18
 
 
-class _Parts(NamedTuple):
+class Parts(NamedTuple):
     """One option's model, with a row for each state where it may start."""
 
     reward: np.ndarray
@@ -56,16 +56,20 @@ def tabulate_over(mdp: MDP, options: Sequence[Option]) -> list[TabledOption]:
 
 
 def tabled_model(mdp: MDP, options: Sequence[TabledOption], gamma: float) -> OptionModel:
+    if not _are_the_actions(mdp, options):
+        return assemble(mdp, options, [model_one(mdp, option, gamma) for option in options], gamma)
+    # The table is already the model.
+    available = mdp.feasible.copy()
+    reward = mdp.reward.copy() if available.all() else np.where(available, mdp.reward, -np.inf)
+    tables = reward, available, np.where(available, 1.0, np.nan), mdp.ending.copy()
+    rows = mdp.continuing._replace(scale=gamma), mdp.continuing
+    return OptionModel(gamma, *tables, *rows, *_naming(mdp, options))
+
+
+def assemble(
+    mdp: MDP, options: Sequence[TabledOption], parts: Sequence[Parts], gamma: float
+) -> OptionModel:
     available = availability(options)
-    naming = mdp.state_labels, tuple(option.label for option in options), mdp.given_initial
-    if _are_the_actions(mdp, options):  # then the table is the model
-        reward = mdp.reward if available.all() else np.where(available, mdp.reward, -np.inf)
-        duration = np.where(available, 1.0, np.nan)
-        rows = mdp.continuing._replace(scale=gamma), mdp.continuing
-        return OptionModel(
-            gamma, reward.copy(), available, duration, mdp.ending.copy(), *rows, *naming
-        )
-    parts = [_model_one(mdp, option, gamma) for option in options]
     option, state = np.nonzero(available.T)
     pairs = state * len(options) + option
 
@@ -82,7 +86,13 @@ def tabled_model(mdp: MDP, options: Sequence[TabledOption], gamma: float) -> Opt
         return rows._replace(start=np.cumsum(start, out=start))
 
     tables = table("reward", -np.inf), available, table("duration", np.nan), table("ending", 0.0)
-    return OptionModel(gamma, *tables, stacked("transition"), stacked("exit"), *naming)
+    return OptionModel(
+        gamma, *tables, stacked("transition"), stacked("exit"), *_naming(mdp, options)
+    )
+
+
+def _naming(mdp: MDP, options: Sequence[TabledOption]) -> tuple[Any, Any, Any]:
+    return mdp.state_labels, tuple(option.label for option in options), mdp.given_initial
 
 
 def _are_the_actions(mdp: MDP, options: Sequence[TabledOption]) -> bool:
@@ -95,10 +105,10 @@ def _are_the_actions(mdp: MDP, options: Sequence[TabledOption]) -> bool:
     )
 
 
-def _model_one(mdp: MDP, option: TabledOption, gamma: float) -> _Parts:
+def model_one(mdp: MDP, option: TabledOption, gamma: float) -> Parts:
     step = option_step(mdp, option)
     if option.one_step or not len(step.starts):
-        return _Parts(
+        return Parts(
             step.reward, np.ones(len(step.starts)), step.ending, gamma * step.moves, step.moves
         )
     if option.timeout is not None:
@@ -137,7 +147,7 @@ def _model_one(mdp: MDP, option: TabledOption, gamma: float) -> _Parts:
             )
         duration[lost] = ends[lost] = np.nan
         exits = sparse.diags_array(np.where(lost, np.nan, 1.0)) @ exits
-    return _Parts(reward, duration, ends, transition, exits)
+    return Parts(reward, duration, ends, transition, exits)
 
 
 def _recurrent(graph: Sparse, trapped: np.ndarray) -> np.ndarray:
@@ -170,7 +180,7 @@ def _exits(solve: linear.Solver, goes_on: Sparse, stops: Sparse) -> Sparse:
     return sum(found[1:], found[0])
 
 
-def _until_timeout(step: OptionStep, timeout: int, gamma: float) -> _Parts:
+def _until_timeout(step: OptionStep, timeout: int, gamma: float) -> Parts:
     """Add up the chance of acting in each state, step by step, and stop all at the last."""
     goes_on: Any = step.goes_on
     size = len(step.states)
@@ -188,7 +198,7 @@ def _until_timeout(step: OptionStep, timeout: int, gamma: float) -> _Parts:
             )
             goes_on = goes_on.toarray() if goes_on.nnz > size * size / 20 else goes_on
     last = sparse.csr_array(acting @ step.moves)
-    return _Parts(
+    return Parts(
         (discounted_visits + discount * acting) @ step.reward,
         (visits + acting) @ np.ones(size),
         (visits + acting) @ step.ending,

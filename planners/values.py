@@ -76,7 +76,7 @@ def solve(model: OptionModel, tol: float | None = 1e-8, unknown: Any = None) -> 
     `unknown` values the states in which no option is known: a number, an array [S], or a mapping
     from labels. Without it, an option that leads to such a state is refused.
     """
-    known = _checked(model).known
+    known = check_model(model).known
     pairs, rows = np.flatnonzero(known), model.transition_rows
     if len(pairs) == known.size:
         node, deciding = None, np.ones(model.n_states, bool)
@@ -112,7 +112,7 @@ def evaluate(
     choice and `unknown` gives no value.
     """
     chance = policy_matrix(
-        policy, _checked(model).available, model.state_labels, model.option_labels
+        policy, check_model(model).available, model.state_labels, model.option_labels
     )
     state, option = np.nonzero(chance)
     pairs = state * model.n_options + option
@@ -130,7 +130,7 @@ def evaluate(
     return Evaluation(v, bound, model)
 
 
-def _checked(model: OptionModel) -> OptionModel:
+def check_model(model: OptionModel) -> OptionModel:
     if not isinstance(model, OptionModel):
         raise SojournError(
             f"expected an OptionModel, from option_model or a Fit's model, not {type(model).__name__}"

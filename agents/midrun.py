@@ -1,0 +1,58 @@
+"""Where a learner keeps the value of an option in mid-run, at each count of steps run."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.errors import SojournError
+from ..core.jit import kernel
+from ..core.option_table import TabledOption
+from ..simulation.scripts import Scripts
+from .table import ESTIMATE, Table, arrival_value
+
+MAX_VALUES = 200_000_000
+
+
+class Midrun(NamedTuple):
+    """Option o has the columns `first[o]` to `first[o + 1] − 1`: one, or one for each count."""
+
+    values: np.ndarray  # [columns, S] of ESTIMATE
+    first: np.ndarray
+
+
+def midrun(options: Sequence[TabledOption], initial_q: float, needed: bool = True) -> Midrun:
+    first = np.cumsum([0, *(option.timeout or 1 for option in options)])
+    n_states = len(options[0].initiation) if needed else 0
+    if n_states * int(first[-1]) > MAX_VALUES:
+        longest = max(options, key=lambda option: option.timeout or 0)
+        raise SojournError(
+            f"a value for each step of option {longest.label!r} in each state makes more than "
+            f"{MAX_VALUES:,} values; shorten its timeout"
+        )
+    values = np.zeros((first[-1], n_states), ESTIMATE)
+    if initial_q:
+        values["value"] = initial_q
+    return Midrun(values, first)
+
+
+@kernel
+def going_on(held: Midrun, state: int, option: int, steps_run: int) -> float:
+    """The value of carrying on with an option that has not ended after `steps_run` steps."""
+    column = min(held.first[option] + steps_run, held.first[np.uint64(option) + np.uint64(1)] - 1)
+    return held.values[np.uint64(column), state].value
+
+
+@kernel
+def on_arrival(
+    held: Midrun,
+    table: Table,
+    options: Scripts,
+    state: int,
+    option: Any,
+    steps_run: int,
+    interrupt: bool,
+) -> float:
+    """U(s,o) after `steps_run` steps. At its timeout an option ends for certain."""
+    beta = 1.0 if steps_run == options.timeout[option] else options.cues[option, state].termination
+    return arrival_value(table, state, beta, going_on(held, state, option, steps_run), interrupt)

@@ -1,0 +1,36 @@
+"""Learning from fixed data, with no environment."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import check_count
+from ..core.option import Option
+from ..core.rollouts import Rollouts
+from ..estimators.certainty import certainty_equivalent
+from ..estimators.monte_carlo import monte_carlo
+from ..planners.values import Solution, solve
+
+
+def learn_offline(
+    data: Rollouts,
+    gamma: float,
+    options: Sequence[Option] | None = None,
+    *,
+    min_count: int = 1,
+    unknown: Any = None,
+) -> Solution:
+    """The values that Q-learning reaches when it replays `data` for ever, found directly.
+
+    Without `options` that is SMDP Q-learning on the runs, with censoring corrected. With them it
+    is intra-option learning on the steps, and they need not be the options that were run. A pair
+    with fewer than `min_count` samples is unknown, so is never chosen. `unknown` is as for `solve`.
+    """
+    least = check_count("min_count", min_count, 1)
+    fit = (
+        monte_carlo(data, gamma) if options is None else certainty_equivalent(data, options, gamma)
+    )
+    reward = np.where(fit.model.available & (fit.counts < least), np.nan, fit.model.reward)
+    return solve(replace(fit.model, reward=reward), None, unknown)

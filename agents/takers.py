@@ -1,0 +1,36 @@
+"""For each state and action, the options that can be running there and may take that action."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.option_table import Domain, TabledOption
+from ..core.rows import offsets
+
+_TAKER = np.dtype(
+    [("chance", "f8"), ("value", "f8"), ("count", "f8"), ("option", "u4"), ("may_start", "?")],
+    align=True,
+)
+
+
+class Takers(NamedTuple):
+    """`span[s, a]` is the start and the stop of a pair's `entries`."""
+
+    span: np.ndarray
+    entries: np.ndarray
+
+
+def takers(options: Sequence[TabledOption], domain: Domain, value: float = 0.0) -> Takers:
+    n_states, n_actions = domain.feasible.shape
+    weights = [option.action_weights(option.region(domain.mdp), n_actions) for option in options]
+    pair = np.concatenate([each.indices for each in weights])
+    entries = np.zeros(len(pair), _TAKER)
+    entries["value"], entries["chance"] = value, np.concatenate([each.data for each in weights])
+    entries["option"] = np.repeat(np.arange(len(options)), [each.nnz for each in weights])
+    entries["may_start"] = np.concatenate(
+        [o.initiation[each.indices // n_actions] for o, each in zip(options, weights, strict=True)]
+    )
+    first = offsets(pair, n_states * n_actions).astype(np.uint64)
+    span = np.column_stack([first[:-1], first[1:]]).reshape(n_states, n_actions, 2)
+    return Takers(span, entries[np.argsort(pair, kind="stable")])

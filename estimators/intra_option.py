@@ -1,0 +1,125 @@
+"""Intra-option model learning: each step updates every option that could have taken it.
+
+    r(s,o)   += α [R + γ (1 − β(y)) r(y,o) − r(s,o)]
+    p(s,o,x) += α [γ (1 − β(y)) p(y,o,x) + γ β(y) [y = x] − p(s,o,x)]
+
+A stochastic option has these for each of its actions, and its model is their mean under its policy.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..core.chain import option_step
+from ..core.errors import SojournError, check_number
+from ..core.jit import entry
+from ..core.mdp import MDP
+from ..core.option import Option
+from ..core.option_table import TabledOption, require_markov
+from ..core.rollouts import Rollouts, Steps
+from ..core.rows import Rows, Sparse
+from ..planners.models import Parts, assemble, model_one
+from .certainty import step_evidence
+from .fit import Fit
+
+MAX_ENTRIES = 200_000_000
+
+# An estimate is one vector: r, then p^o by exit, then the exits' chances, the duration and ending.
+_OTHERS = 3
+
+
+def intra_option(
+    data: Rollouts,
+    options: Sequence[Option],
+    gamma: float,
+    reward_range: Any = None,
+    power: float = 0.75,
+) -> Fit:
+    """One pass over the steps, in order, with a step size of n^−`power`.
+
+    Estimates start as wholly unresolved. The intervals are those of `certainty_equivalent`, whose
+    estimate this one approaches.
+    """
+    evidence = step_evidence(data, options, gamma, "intra_option")
+    require_markov(evidence.options, "intra_option")
+    steps, mdp = data.require_steps("intra_option")[0], evidence.open_mdp()
+    pair = steps.state.astype(np.int64) * mdp.n_actions + steps.action
+    entries = np.ones(len(pair), bool), (pair, np.arange(len(pair)))
+    by_pair = sparse.csr_array(entries, shape=(mdp.feasible.size, len(pair)))
+    learn = partial(_learn, steps, by_pair, check_number("power", power, 0.5, 1))
+    tabled = [option.tiled(1, extra=1) for option in evidence.options]
+    # For an option of one step, the sample mean is the update with α = 1/n, and the best there is.
+    parts = [(model_one if each.one_step else learn)(mdp, each, evidence.gamma) for each in tabled]
+    return evidence.fit(data, assemble(mdp, tabled, parts, evidence.gamma), reward_range)
+
+
+def _learn(
+    steps: Steps, by_pair: Sparse, power: float, mdp: MDP, option: TabledOption, gamma: float
+) -> Parts:
+    step = option_step(mdp, option)
+    exits, n_rows = np.union1d(step.stops.indices, [mdp.n_states - 1]), step.weights.nnz
+    if n_rows * len(exits) > MAX_ENTRIES // 2:
+        raise SojournError(
+            f"option {option.label!r} has too many states and exits for intra_option, which keeps "
+            "a full table of them; use certainty_equivalent"
+        )
+    estimates = np.zeros((n_rows, 2 * len(exits) + _OTHERS))
+    estimates[:, len(exits)], estimates[:, 2 * len(exits)] = gamma, 1.0  # all in the extra state
+    taken = by_pair[step.weights.indices].tocoo()
+    order = np.argsort(taken.col)
+    at, to = taken.col[order], steps.next_state[taken.col[order]]
+    policy = Rows.of(step.weights)._replace(column=np.arange(n_rows, dtype=np.int32), width=n_rows)
+    _update(
+        estimates,
+        policy,
+        taken.row[order].astype(np.int64),
+        steps.reward[at],
+        steps.terminated[at],
+        option.termination[to],
+        np.searchsorted(step.states, to),
+        np.searchsorted(exits, to),
+        gamma,
+        power,
+    )
+    found = policy.sparse()[step.starts] @ estimates
+    place = sparse.eye_array(mdp.n_states, format="csr")[exits]
+    discounted, plain = (sparse.csr_array(half) @ place for half in np.hsplit(found[:, 1:-2], 2))
+    return Parts(found[:, 0], found[:, -2], found[:, -1], discounted, plain)
+
+
+@entry
+def _update(
+    estimates: np.ndarray,
+    policy: Rows,
+    row: np.ndarray,
+    reward: np.ndarray,
+    terminated: np.ndarray,
+    beta: np.ndarray,
+    going_on_at: np.ndarray,
+    exit_at: np.ndarray,
+    gamma: float,
+    power: float,
+) -> None:
+    width = estimates.shape[1]
+    n_exits, counts, target = (width - _OTHERS) // 2, np.zeros(len(estimates)), np.empty(width)
+    for i in range(len(row)):
+        target[:] = 0
+        if not terminated[i] and beta[i] < 1:
+            for other in range(policy.start[going_on_at[i]], policy.start[going_on_at[i] + 1]):
+                for j in range(width):
+                    target[j] += (1 - beta[i]) * policy.weight[other] * estimates[other, j]
+        if not terminated[i] and beta[i] > 0:
+            target[1 + exit_at[i]] += beta[i]
+            target[1 + n_exits + exit_at[i]] += beta[i]
+        for j in range(1 + n_exits):
+            target[j] *= gamma
+        target[0] += reward[i]
+        target[-2] += 1
+        target[-1] += terminated[i]
+        counts[row[i]] += 1
+        step_size = counts[row[i]] ** -power
+        for j in range(width):
+            estimates[row[i], j] += step_size * (target[j] - estimates[row[i], j])

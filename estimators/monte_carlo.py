@@ -1,0 +1,69 @@
+"""Option models from whole runs, and the two shortcuts that people take with durations."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import check_gamma
+from ..core.law import Law
+from ..core.model import OptionModel
+from ..core.rollouts import Rollouts, check_rollouts
+from .censoring import corrected_law
+from .fit import Fit
+from .ranges import extremes
+from .run_evidence import RunEvidence
+
+
+def monte_carlo(data: Rollouts, gamma: float, reward_range: Any = None) -> Fit:
+    """The mean r and γ^k·[ends in s'] of each pair's runs, corrected for censoring.
+
+    `reward_range` is the (low, high) of one step's reward or, for a log, of the numbers in its
+    reward columns. Intervals for r and Q need it where there is no table.
+    """
+    data, gamma = check_rollouts(data), check_gamma(gamma)
+    law, counts = corrected_law(data, gamma)
+    model = _over(data, OptionModel.from_outcomes(law, gamma))
+    cut = np.flatnonzero(data.runs.censored)
+    unresolved = np.where(counts > 0, 0.0, np.nan)
+    np.add.at(unresolved, (law.state[cut], law.option[cut]), law.probability[cut])
+    # An environment's runs are independent given their start. People's runs may not be.
+    episode = data.runs.episode
+    episode = episode if data.steps is None and episode.any() else episode[:0]
+    evidence = RunEvidence(law, gamma, episode)
+    return Fit(model, counts, unresolved, evidence, extremes(data, model, reward_range))
+
+
+def discount_once(data: Rollouts, gamma: float) -> Fit:
+    """A baseline that is wrong on purpose: what follows an option is discounted by γ, not γ^k."""
+    return _shortcut("discount_once", data, gamma, lambda law: 1.0)
+
+
+def expected_duration(data: Rollouts, gamma: float) -> Fit:
+    """A baseline that is wrong on purpose: what follows an option is discounted by γ^E[k]."""
+    return _shortcut("expected_duration", data, gamma, mean_duration)
+
+
+def mean_duration(law: Law) -> np.ndarray:
+    """For each row, the mean duration of its pair."""
+    return law.per_pair(law.duration)[law.state, law.option]
+
+
+def with_durations(law: Law, duration: Any) -> Law:
+    """The law with other durations for the runs that ended, and the same rewards."""
+    return replace(law, duration=np.where(law.running, law.duration, duration))
+
+
+def _shortcut(name: str, data: Rollouts, gamma: float, duration: Any) -> Fit:
+    fit = monte_carlo(data, gamma)
+    assert isinstance(fit.evidence, RunEvidence)
+    law = with_durations(fit.evidence.law, duration(fit.evidence.law))
+    rows = OptionModel.from_outcomes(law, gamma).transition_rows
+    model, evidence = replace(fit.model, transition_rows=rows), replace(fit.evidence, law=law)
+    return replace(fit, model=model, evidence=evidence, shortcut=name)
+
+
+def _over(data: Rollouts, model: OptionModel) -> OptionModel:
+    """The model with each available pair that has no runs marked unknown."""
+    reward = np.where(data.available & ~model.available, np.nan, model.reward)
+    return replace(model, reward=reward, available=data.available)

@@ -1,0 +1,91 @@
+"""The worst and the best that an outcome never seen could be."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.errors import SojournError, check_array
+from ..core.law import discounted_time
+from ..core.model import OptionModel
+from ..core.rollouts import Rollouts
+
+
+class Extremes(NamedTuple):
+    """Each field has the lowest first, then the highest."""
+
+    reward: np.ndarray  # [2,O]: of r
+    value: np.ndarray  # [2]: of all that can be earned from any point on
+
+
+def check_range(name: str, given: Any) -> tuple[float, float]:
+    low, high = check_array(name, given, (2,)).tolist()
+    if not -np.inf < low <= high < np.inf:
+        raise SojournError(f"{name} must be two finite numbers, the lower first, not {given!r}")
+    return low, high
+
+
+def extremes(data: Rollouts, model: OptionModel, reward_range: Any) -> Extremes | None:
+    """From `reward_range`, or else from the table; None with neither.
+
+    The range is of one step's reward or, for a log, of the numbers in its reward columns.
+    """
+    mdp = data.domain and data.domain.mdp
+    if reward_range is not None:
+        going_on = ending = np.array(check_range("reward_range", reward_range))
+        columns = data.logged_rewards if data.steps is None else {"reward": data.steps.reward}
+        for name, column in columns.items():
+            seen = column[~data.runs.censored] if data.steps is None else column
+            if len(seen) and not ending[0] <= seen.min() <= seen.max() <= ending[1]:
+                raise SojournError(
+                    f"{name} runs from {seen.min():g} to {seen.max():g} in the data, which is "
+                    f"outside the reward range of {ending[0]:g} to {ending[1]:g}"
+                )
+    elif mdp is not None:
+        possible = mdp.outcomes.weight > 0
+        going_on, ending = (
+            np.array([paid.min(initial=np.inf), paid.max(initial=-np.inf)])
+            for paid in (mdp.outcome_reward[possible & (mdp.terminated == end)] for end in (0, 1))
+        )
+    else:
+        return None
+    signs = np.array([-1.0, 1.0])
+    if data.options is None:
+        sides = [_best_of_log(data, model, top) for top in signs * ending]
+    else:
+        lengths = [1 if option.one_step else option.timeout or np.inf for option in data.options]
+        tops = zip(signs * going_on, signs * ending, strict=True)
+        sides = [_best_of_steps(*top, np.array(lengths), model.gamma) for top in tops]
+    reward, value = map(np.array, zip(*sides, strict=True))
+    return Extremes(signs[:, None] * reward, signs * value)
+
+
+def _for_ever(reward: float, discount: float) -> float:
+    """The total of a reward that is repeated without end."""
+    return reward / (1 - discount) if discount < 1 else reward and reward * np.inf
+
+
+def _best_of_steps(
+    going_on: float, ending: float, lengths: np.ndarray, gamma: float
+) -> tuple[np.ndarray, float]:
+    """The best r for options of at most `lengths` steps, and the best value."""
+    last, endless = max(going_on, ending), _for_ever(going_on, gamma)
+    if not np.isfinite(going_on):
+        return np.full(len(lengths), last), last
+    # The total moves one way with the length, so the shortest or the longest run is the best.
+    before = np.where(np.isinf(lengths), 0, lengths - 1)
+    longest = going_on * discounted_time(before, gamma) + gamma**before * last
+    return np.maximum(last, np.where(np.isinf(lengths), endless, longest)), max(ending, endless)
+
+
+def _best_of_log(data: Rollouts, model: OptionModel, top: float) -> tuple[np.ndarray, float]:
+    # Decisions are taken to come no faster, on average, than one a unit or than the log shows.
+    discount = max(model.gamma, model.transition_rows.times(np.ones(model.n_states)).max())
+    gain = max(top, 0.0)  # a cost can be put off, or be over almost at once
+    whole = gain if data.runs.censored.any() else top  # part of a cut run's reward is already in
+    best = {
+        "reward": (whole, max(whole, _for_ever(top, discount))),
+        "end_reward": (gain, _for_ever(gain, discount)),
+        "reward_rate": (_for_ever(gain, model.gamma),) * 2,
+    }
+    reward, value = np.sum([(0.0, 0.0), *(best[name] for name in data.logged_rewards)], axis=0)
+    return np.full(model.n_options, reward), value

@@ -1,0 +1,93 @@
+"""Running options and writing down what happens."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.errors import check_count
+from ..core.jit import kernel
+from ..core.option import Option
+from ..core.rollouts import Rollouts, Runs, Steps
+from ..simulation.rule import ACT, Step
+from ..simulation.scripts import (
+    Chooser,
+    Scripts,
+    chooser,
+    draw_option,
+    fires,
+    scripted_action,
+    scripts,
+)
+from ..simulation.setting import EnvSource, Simulation
+
+MAX_STEPS = 500_000_000  # each takes up to 47 bytes
+
+
+class Recorder(NamedTuple):
+    options: Scripts
+    policy: Chooser
+    steps: Steps
+    runs: Runs
+    n_runs: np.ndarray
+
+    def choose(self, run: Any) -> int:
+        return draw_option(self.policy, run)
+
+    def act(self, run: Any) -> int:
+        return scripted_action(self.options, run)
+
+    def ends(self, run: Any, state: int) -> bool:
+        return fires(self.options, run, state)
+
+    def observe(self, run: Any, step: Step) -> None:
+        steps, at = self.steps, np.uint64(run.steps - 1)
+        steps.state[at], steps.action[at], steps.reward[at] = step.state, step.action, step.reward
+        steps.next_state[at], steps.terminated[at] = step.next_state, step.terminated
+        # Each step overwrites its run's row, so a run that the data cuts short is there, censored.
+        _write_run(self.runs, self.n_runs[0], run, step)
+        self.n_runs[0] += step.ended or step.cut
+
+
+@kernel
+def _write_run(runs: Runs, at: int, run: Any, step: Step) -> None:
+    runs.state[at], runs.option[at], runs.next_state[at] = run.origin, run.option, step.next_state
+    runs.duration[at], runs.episode[at] = run.duration, run.episodes
+    runs.terminated[at], runs.censored[at] = step.terminated, not step.ended
+
+
+def rollout(
+    env: EnvSource,
+    options: Sequence[Option],
+    steps: int,
+    seed: int,
+    policy: Any = None,
+    starts: str | None = None,
+) -> Rollouts:
+    """Run options for `steps` primitive steps, and record every step and every run.
+
+    `policy` chooses the options, by default uniformly among those available. Episodes start as the
+    environment's do; with `starts="uniform"`, each run starts in a random state.
+    """
+    steps = check_count("steps", steps, 1, MAX_STEPS)
+    simulation = Simulation(env, options, 1.0, seed, starts)
+    domain = simulation.domain
+    rule = Recorder(
+        scripts(simulation.options, len(domain.action_labels)),
+        chooser(simulation, policy),
+        Steps(*(np.empty(steps, kind) for kind in "iidi?")),
+        Runs(*(np.empty(steps, kind) for kind in "iiii??i")),
+        np.zeros(1, np.uint64),
+    )
+    while simulation.steps < steps:
+        simulation.advance(rule, steps)
+    n_runs = int(rule.n_runs[0]) + (simulation.run["phase"] == ACT)
+    return Rollouts(
+        Runs(*(column[:n_runs] for column in rule.runs)),
+        domain.state_labels,
+        simulation.option_labels,
+        simulation.available,
+        rule.steps,
+        domain,
+        simulation.options,
+    )

@@ -1,0 +1,1 @@
+"""The two drivers that run a rule against an environment. Internal."""

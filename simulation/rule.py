@@ -1,0 +1,142 @@
+"""What a rule is, and the bookkeeping of the running option that both drivers share.
+
+A rule, which is a learner or the recorder, is a NamedTuple of arrays with four methods. They are
+compiled into the driver, so they cannot allocate:
+
+    choose(run)           the option to start in `run.state`
+    act(run)              the running option's action in `run.state`
+    ends(run, state)      whether it ends on reaching `state`
+    observe(run, step)    learn from a `Step`
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from ..core.jit import KERNEL_OPTIONS, kernel
+
+# What the driver does next.
+ACT, DECIDE, RESET, STRANDED = 0, 1, 2, 3
+
+# Indices are unsigned, which spares Numba's test for negative ones.
+RUN = np.dtype(
+    [
+        ("stream", "u8", 4),  # the rule's random numbers
+        ("env_stream", "u8", 4),
+        ("gamma", "f8"),
+        ("horizon", "i8"),  # −1 for none
+        ("stride", "u8"),  # with a horizon, `state` is clock · stride + `env_state`
+        ("phase", "i8"),
+        ("steps", "i8"),
+        ("episodes", "i8"),
+        ("clock", "i8"),  # steps into the episode
+        ("episode_reward", "f8"),
+        ("env_state", "u8"),
+        ("state", "u8"),
+        ("action", "u8"),
+        ("option", "u8"),
+        ("origin", "u8"),  # where the option started
+        ("duration", "i8"),  # its steps, reward r and γ^duration so far
+        ("reward", "f8"),
+        ("discount", "f8"),
+        ("credited", "?"),  # for the rule's use; cleared when an option starts
+    ],
+    align=True,
+)
+EPISODE = np.dtype([("steps", "i8"), ("reward", "f8"), ("terminated", "?")], align=True)
+
+
+class Step(NamedTuple):
+    """One primitive step. At most one of `ended` and `cut` is set, and `terminated` is an end."""
+
+    state: int
+    action: int
+    reward: float
+    next_state: int
+    terminated: bool
+    ended: bool
+    cut: bool
+
+
+class Course(NamedTuple):
+    """The arrays of a simulation that are not the rule's."""
+
+    run: np.ndarray  # one RUN
+    episodes: np.ndarray  # room for an EPISODE each
+    deciding: np.ndarray  # [S]: whether any option is available
+    starts: np.ndarray  # if not empty, each option starts afresh in one of these states
+    terminal_reward: np.ndarray  # paid at the horizon
+
+
+def _method(name: str) -> Any:
+    """A function that, in compiled code, calls the method `name` of its first argument."""
+
+    def stub(*arguments: Any) -> Any:
+        return getattr(arguments[0], name)(*arguments[1:])
+
+    def resolve(*types: Any) -> Any:
+        return getattr(types[0].instance_class, name)
+
+    stub.__name__ = stub.__qualname__ = name
+    overload(stub, jit_options=KERNEL_OPTIONS, strict=False)(resolve)
+    return stub
+
+
+choose, act, ends, observe = map(_method, ("choose", "act", "ends", "observe"))
+
+
+@kernel
+def begin_episode(course: Course, run: Any, state: int) -> None:
+    run.state = run.env_state = state
+    run.clock, run.episode_reward = 0, 0.0
+    if run.stride:
+        run.clock, run.env_state = divmod(run.state, run.stride)
+    run.phase = DECIDE if course.deciding[run.state] else STRANDED
+
+
+@kernel
+def before_step(rule: Any, run: Any) -> Any:
+    """The action to take, after choosing an option if none is running."""
+    if run.phase == DECIDE:
+        run.option, run.origin = choose(rule, run), run.state
+        run.duration, run.reward, run.discount, run.credited = 0, 0.0, 1.0, False
+    run.action = act(rule, run)
+    return run.action
+
+
+@kernel
+def after_step(
+    rule: Any,
+    course: Course,
+    run: Any,
+    env_state: Any,
+    reward: float,
+    terminated: bool,
+    truncated: bool,
+) -> None:
+    run.steps += 1
+    run.clock += 1
+    state = np.uint64(env_state) + np.uint64(run.clock) * run.stride
+    run.episode_reward += reward
+    if run.clock == run.horizon:
+        final = 0.0 if terminated else course.terminal_reward[env_state]
+        run.episode_reward += final
+        state, reward, terminated = np.uint64(env_state), reward + run.gamma * final, True
+    run.duration += 1
+    run.reward += run.discount * reward
+    run.discount *= run.gamma
+    ended = terminated or ends(rule, run, state)
+    step = Step(run.state, run.action, reward, state, terminated, ended, truncated and not ended)
+    observe(rule, run, step)
+
+    run.state, run.env_state, run.phase = state, env_state, DECIDE if ended else ACT
+    if ended and not terminated and not course.deciding[state]:
+        run.phase = STRANDED
+    elif terminated or truncated or (len(course.starts) and ended):
+        if not len(course.starts):
+            episode = course.episodes[run.episodes]
+            episode.steps, episode.reward = run.clock, run.episode_reward
+            episode.terminated = terminated
+        run.episodes += 1
+        run.phase = RESET

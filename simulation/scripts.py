@@ -1,0 +1,84 @@
+"""Fixed options, and a fixed way of choosing among them, as compiled code reads them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.draws import cumulative, pick, uniform
+from ..core.errors import SojournError
+from ..core.jit import kernel
+from ..core.labels import named
+from ..core.option_table import TabledOption
+from ..core.policy import policy_matrix
+from ..core.rows import offsets
+from .setting import Simulation
+
+# A negative action −1−i stands for row i of `mixed`.
+_CUE = np.dtype([("action", "i4"), ("termination", "f4")])
+
+
+class Scripts(NamedTuple):
+    cues: np.ndarray  # [O,S], so that the part of a local option in use is compact
+    mixed: np.ndarray  # [rows, A]: cumulative chances of actions
+    timeout: np.ndarray  # [O]; −1 for none
+
+
+class Chooser(NamedTuple):
+    """State s offers `option[first[s]:first[s + 1]]`: with equal chances if `chances` is empty."""
+
+    first: np.ndarray
+    option: np.ndarray
+    chances: np.ndarray  # cumulative within each state
+
+
+def scripts(options: Sequence[TabledOption], n_actions: int) -> Scripts:
+    cues = np.empty((len(options), len(options[0].initiation)), _CUE)
+    mixed, n_mixed = [np.empty((0, n_actions))], 0
+    for row, option in zip(cues, options, strict=True):
+        row["termination"] = 1 if option.one_step else option.termination
+        if option.policy.ndim == 1:
+            row["action"] = option.policy
+        else:
+            row["action"] = -1 - n_mixed - np.arange(len(row))
+            mixed.append(cumulative(option.policy))
+            n_mixed += len(row)
+    timeouts = [-1 if option.one_step else option.timeout or -1 for option in options]
+    return Scripts(cues, np.concatenate(mixed), np.array(timeouts))
+
+
+def chooser(simulation: Simulation, policy: Any) -> Chooser:
+    """Follows `policy`, options [S] or probabilities [S,O]. None is uniform where available."""
+    offered, chances = simulation.available, np.empty(0)
+    if policy is not None:
+        states = simulation.domain.state_labels
+        matrix = policy_matrix(policy, offered, states, simulation.option_labels)
+        if (silent := offered.any(axis=1) & ~matrix.any(axis=1)).any():
+            raise SojournError(f"the policy makes no choice in state {named(states, silent)}")
+        offered = matrix > 0
+        chances = cumulative(matrix)[offered]
+    state, option = np.nonzero(offered)
+    return Chooser(offsets(state, len(offered)), option.astype(np.uint32), chances)
+
+
+@kernel
+def draw_option(among: Chooser, run: Any) -> Any:
+    low, high = among.first[run.state], among.first[run.state + np.uint64(1)]
+    u = uniform(run.stream)
+    place = pick(among.chances[low:high], u) if len(among.chances) else int(u * (high - low))
+    return among.option[np.uint64(low + place)]
+
+
+@kernel
+def scripted_action(options: Scripts, run: Any) -> Any:
+    action = options.cues[run.option, run.state].action
+    return pick(options.mixed[-1 - action], uniform(run.stream)) if action < 0 else action
+
+
+@kernel
+def fires(options: Scripts, run: Any, state: int) -> bool:
+    """Whether the running option ends by itself on reaching `state`."""
+    beta = options.cues[run.option, state].termination
+    if beta >= 1 or run.duration == options.timeout[run.option]:
+        return True
+    return beta > 0 and uniform(run.stream) < beta
