@@ -4,11 +4,13 @@ from .backward import HorizonSolution
 from .horizon import solve_horizon
 from .interruption import Interrupted, evaluate_interrupted, solve_interrupted
 from .models import option_model, time_share
+from .optimum import Divergent
 from .outcomes import joint_law, outcomes
 from .stages import Stage, solve_stages
 from .values import Evaluation, Solution, evaluate, solve
 
 __all__ = [
+    "Divergent",
     "Evaluation",
     "HorizonSolution",
     "Interrupted",

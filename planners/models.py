@@ -22,6 +22,7 @@ from ..core.option import Option
 from ..core.option_table import Domain, TabledOption, availability, tabulate
 from ..core.rows import Rows, Sparse
 from . import linear
+from .optimum import Divergent
 
 _CELLS_AT_ONCE = 4_000_000
 _NEGLIGIBLE = 1e-18
@@ -131,7 +132,7 @@ def model_one(mdp: MDP, option: TabledOption, gamma: float) -> Parts:
     else:
         looping = _recurrent(goes_on, trapped)
         if (paying := looping & (step.reward != 0)).any():
-            raise SojournError(
+            raise Divergent(
                 f"option {option.label!r} may never end, and in state "
                 f"{named(mdp.state_labels, step.states[paying])} its rewards go on for ever, so "
                 "its total is divergent. Use gamma below 1, or a timeout"

@@ -15,6 +15,10 @@ _LEAST_CONTRACTION = 1e-9
 _SWEEP_SIZE = 500  # below this many nodes, exact solves are quicker than sweeps
 
 
+class Divergent(SojournError):
+    """The total reward is infinite or undefined."""
+
+
 def optimum(problem: Problem, tol: float | None, name: Callable[[np.ndarray], str]) -> Answer:
     """The optimal values within `tol`; with None, within whatever bound rounding allows.
 
@@ -29,7 +33,7 @@ def optimum(problem: Problem, tol: float | None, name: Callable[[np.ndarray], st
             discounted = problem.leak.min() > _LEAST_CONTRACTION
             answer = (_solve_discounted if discounted else solve_undiscounted)(problem, tol)
     except Unbounded as fault:
-        raise SojournError(
+        raise Divergent(
             f"the total reward is divergent (infinite or undefined) from state {name(fault.nodes)}: "
             f"{fault.reason}. Use gamma below 1, or a finite horizon"
         ) from None

@@ -1,0 +1,30 @@
+"""Studies, their runner, plots and reports. Each loads on first use, so the command starts fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import plots
+    from .estimation import estimate
+    from .report import Findings
+    from .runner import StudyFailed, run
+    from .study import Setting, Study
+
+__all__ = ["Findings", "Setting", "Study", "StudyFailed", "estimate", "plots", "run"]
+
+_HOMES = {
+    "Findings": "report",
+    "Setting": "study",
+    "Study": "study",
+    "StudyFailed": "runner",
+    "estimate": "estimation",
+    "run": "runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module(".plots", __name__)
+    if name in _HOMES:
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""One file for each study, with its `STUDY`. The file's name is the study's."""
