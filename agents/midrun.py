@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.errors import SojournError
-from ..core.jit import kernel
+from ..core.jit import Records, kernel
 from ..core.option_table import TabledOption
 from ..simulation.scripts import Scripts
 from .table import ESTIMATE, Table, arrival_value
@@ -17,7 +17,7 @@ MAX_VALUES = 200_000_000
 class Midrun(NamedTuple):
     """Option o has the columns `first[o]` to `first[o + 1] − 1`: one, or one for each count."""
 
-    values: np.ndarray  # [columns, S] of ESTIMATE
+    values: Records  # [columns, S] of ESTIMATE
     first: np.ndarray
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.empirical import Tally, fitted_mdp
 from ..core.errors import SojournError, check_gamma, check_number
-from ..core.jit import kernel
+from ..core.jit import Records, kernel
 from ..core.option import Option
 from ..estimators.certainty import StepEvidence
 from ..planners.interruption import tabled_interrupted
@@ -46,11 +46,11 @@ class ModelRule(NamedTuple):
     table: Table  # optimistic, as is `held`
     held: Midrun
     takers: Takers
-    pairs: np.ndarray  # [S,A]
-    outcomes: np.ndarray
+    pairs: Records  # [S,A]
+    outcomes: Records
     visited: np.ndarray  # the states reached, in order
     is_visited: np.ndarray
-    ledger: np.ndarray
+    ledger: Records
     sums: np.ndarray  # scratch, one for each column of `held`
     optimism: float
     planning: int
@@ -121,20 +121,24 @@ def _visit(rule: ModelRule, state: int, gamma: float) -> None:
 def _back_up(rule: ModelRule, state: int, gamma: float) -> int:
     """One optimistic backup of every option that can be running in `state`. Returns its cost.
 
-    After n tries, an action's mean is moved `optimism`/√n of the way to the best outcome seen from
-    this state, and then 1/(n + 1)² of the way to the most that any state could be worth.
+    After n tries, an action's mean is moved `optimism`·√(log N / n) of the way to the best outcome
+    seen in the state's N visits, and then 2^−n of the way to the most that any state could be
+    worth.
     """
     held, spans, entries = rule.held, rule.takers.span[state], rule.takers.entries
-    best, work = -np.inf, len(spans)
+    best, work, visits = -np.inf, len(spans), 1.0
     for action in range(len(spans)):
         at = rule.pairs[state, action].first
+        visits += rule.pairs[state, action].tries
         while at:
             seen = rule.outcomes[at]
             onward = 0.0 if seen.terminated else rule.table.menus[seen.next_state].best
             best, at = max(best, seen.total_reward / seen.times + gamma * onward), seen.following
+    doubt = rule.optimism * np.sqrt(np.log(visits))
     for action in range(len(spans)):
         pair = rule.pairs[state, action]
-        hope = min(1.0, rule.optimism / np.sqrt(pair.tries)) if pair.tries else 0.0
+        hope = min(1.0, doubt / np.sqrt(pair.tries)) if pair.tries else 0.0
+        unexplored = 0.5**pair.tries if pair.tries < 200 else 0.0
         for i in range(spans[action, 0], spans[action, 1]):
             option = np.int64(entries[i].option)
             for column in range(held.first[option], held.first[option + 1]):
@@ -150,7 +154,7 @@ def _back_up(rule: ModelRule, state: int, gamma: float) -> int:
                     at, work = seen.following, work + 1
                 if pair.tries:
                     value = (1 - hope) * value / pair.tries + hope * best
-                value += (rule.ledger[0].ceiling - value) / (pair.tries + 1) ** 2
+                value += (rule.ledger[0].ceiling - value) * unexplored
                 rule.sums[column] += entries[i].chance * value
     for i in range(spans[0, 0], spans[-1, 1]):
         option = np.int64(entries[i].option)
@@ -178,7 +182,7 @@ class ModelBased(Learner):
         gamma: float,
         seed: int,
         *,
-        optimism: float = 1.0,
+        optimism: float = 0.7,
         planning: int = 200,
         epsilon: Schedule = 0.0,
         interrupt: bool = False,

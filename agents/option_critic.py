@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from ..core.draws import uniform
 from ..core.errors import check_count, check_gamma, check_number
-from ..core.jit import kernel
+from ..core.jit import Records, kernel
 from ..core.option import Option
 from ..core.policy import normalised
 from ..simulation.rule import Step
@@ -40,8 +40,8 @@ _TINY = 1e-300
 
 class CriticRule(NamedTuple):
     table: Table
-    actions: np.ndarray  # [O,S,A]: Q_U, θ and π. An infeasible action has no chance
-    stops: np.ndarray  # [O,S]: w and β
+    actions: Records  # [O,S,A]: Q_U, θ and π. An infeasible action has no chance
+    stops: Records  # [O,S]: w and β
     step_size: np.ndarray
     policy_rate: float
     termination_rate: float

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.draws import uniform
 from ..core.errors import check_number
-from ..core.jit import kernel
+from ..core.jit import Records, kernel
 from ..core.rows import offsets
 from .schedules import Schedule, lookup, schedule_table
 
@@ -23,8 +23,8 @@ class Table(NamedTuple):
     `best` is V(s). While there is no tie, no other option's value exceeds `rival`.
     """
 
-    q: np.ndarray  # [O,S] of ESTIMATE
-    menus: np.ndarray  # [S]
+    q: Records  # [O,S] of ESTIMATE
+    menus: Records  # [S]
     offered: np.ndarray
     epsilon: np.ndarray
 

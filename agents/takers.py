@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.jit import Records
 from ..core.option_table import Domain, TabledOption
 from ..core.rows import offsets
 
@@ -18,7 +19,7 @@ class Takers(NamedTuple):
     """`span[s, a]` is the start and the stop of a pair's `entries`."""
 
     span: np.ndarray
-    entries: np.ndarray
+    entries: Records
 
 
 def takers(options: Sequence[TabledOption], domain: Domain, value: float = 0.0) -> Takers:

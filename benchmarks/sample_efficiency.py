@@ -1,4 +1,4 @@
-"""Steps until the greedy policy is within 1% of optimal from the start: ModelBased against Q-learning.
+"""Steps until the greedy policy is within 1% of optimal from the start, by learner.
 
 Q-learning is tuned over a grid on the same seeds that score it. ModelBased has its defaults.
 """

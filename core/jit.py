@@ -18,6 +18,9 @@ KERNEL_OPTIONS: dict[str, Any] = {"forceinline": True, "_nrt": False, "error_mod
 # Lets a sum be vectorised. The planners' rounding bounds hold for any order of summation.
 ANY_SUM_ORDER = {"reassoc", "contract"}
 
+# A structured array. In compiled code, its elements have their fields as attributes.
+Records = Any
+
 _ENTRIES_PER_THREAD = 500_000
 
 

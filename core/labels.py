@@ -32,7 +32,7 @@ def labelled(codes: Any, labels: Labels) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, categories=as_index(labels))
 
 
-def named(labels: Labels, chosen: np.ndarray) -> str:
+def named(labels: Labels, chosen: Any) -> str:
     """The labels picked by a mask or by indices, for a message."""
     indices = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
     return listed(labels[index] for index in indices.tolist())

@@ -249,7 +249,7 @@ def _transition_matrix(transition: Any) -> Any:
     full = check_array("transition", transition)
     if full.ndim != 3 or full.shape[0] != full.shape[2] or not full.size:
         raise SojournError(f"a dense transition must be [S,A,S], not {full.shape}")
-    full = np.require(full, requirements="CW").reshape(-1, len(full))
+    full = np.require(full, requirements=["C", "W"]).reshape(-1, len(full))
     sample = full[:: max(1, len(full) // 50)]
     return full if np.count_nonzero(sample) > sample.size / 2 else sparse.csr_array(full)
 

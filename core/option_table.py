@@ -128,7 +128,9 @@ def _tabulate_one(option: Option, label: Any, domain: Domain) -> TabledOption:
 
     def require(valid: Any, fault: str) -> None:
         if not np.all(valid):
-            raise SojournError(f"option {label!r}, state {states[np.argmin(valid)]!r}: {fault}")
+            raise SojournError(
+                f"option {label!r}, state {states[int(np.argmin(valid))]!r}: {fault}"
+            )
 
     policy = np.asarray(part("policy", (), (n_states,), (n_states, n_actions)))
     if policy.ndim == 2:
@@ -142,7 +144,7 @@ def _tabulate_one(option: Option, label: Any, domain: Domain) -> TabledOption:
     beta = part("termination", (), (n_states,))
     require((beta >= 0) & (beta <= 1), "the termination probability must be from 0 to 1")
     if option.initiation is None:
-        initiation = domain.feasible.any(axis=1)
+        initiation: Any = domain.feasible.any(axis=1)
     else:
         initiation = part("initiation", (n_states,))
         if initiation.dtype != bool:

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from .errors import SojournError, check_array, is_distribution
-from .labels import Labels
+from .labels import Labels, named
 
 
 def policy_matrix(
-    policy: Any, available: np.ndarray, states: Labels, options: Labels
+    policy: Any, available: np.ndarray, states: Labels, options: Labels, complete: bool = True
 ) -> np.ndarray:
     """Options [S] or probabilities [S,O], checked, as probabilities.
 
-    The option −1, or a row of zeros, makes no choice. So does any entry for a state in which no
-    option is available.
+    The option −1, or a row of zeros, makes no choice, which a `complete` policy may do only where
+    no option is available. Entries for those states are ignored.
     """
     n_states, n_options = available.shape
     given = check_array("policy", policy, (n_states,), available.shape)
@@ -25,9 +25,9 @@ def policy_matrix(
     else:
         valid = is_distribution(given) | ~given.any(axis=1)
         fault = "the probabilities must be ≥ 0 and sum to 1"
-    deciding = available.any(axis=1)
+    deciding: Any = available.any(axis=1)
     if (bad := ~valid & deciding).any():
-        raise SojournError(f"policy, state {states[bad.argmax()]!r}: {fault}")
+        raise SojournError(f"policy, state {states[int(bad.argmax())]!r}: {fault}")
     given = np.where(deciding[:, None], given, 0.0)
     if (bad := (given > 0) & ~available).any():
         state, option = divmod(int(bad.argmax()), n_options)
@@ -35,6 +35,8 @@ def policy_matrix(
             f"the policy chooses option {options[option]!r} in state {states[state]!r}, where it "
             "is not available"
         )
+    if complete and (silent := deciding & ~given.any(axis=1)).any():
+        raise SojournError(f"the policy makes no choice in state {named(states, silent)}")
     return normalised(given)
 
 

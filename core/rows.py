@@ -33,8 +33,8 @@ class Rows(NamedTuple):
         matrix = matrix.tocsr()
         return cls(
             matrix.indptr.astype(np.int64),
-            np.require(matrix.indices, np.int32, "CW"),
-            np.require(matrix.data, float, "CW"),
+            np.require(matrix.indices, np.int32, ["C", "W"]),
+            np.require(matrix.data, float, ["C", "W"]),
             width,
         )
 

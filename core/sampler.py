@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .draws import cumulative, pick, uniform
-from .jit import entry, kernel
+from .jit import Records, entry, kernel
 from .mdp import MDP
 
 _OUTCOME = np.dtype(
@@ -21,7 +21,7 @@ class Sampler(NamedTuple):
     """
 
     guide: np.ndarray
-    outcomes: np.ndarray
+    outcomes: Records
     start_states: np.ndarray
     start_cumulative: np.ndarray
 
@@ -54,7 +54,7 @@ def _accumulate(start: np.ndarray, outcomes: np.ndarray, guide: np.ndarray) -> N
 
 
 @kernel
-def draw_start(table: Sampler, stream: np.ndarray) -> int:
+def draw_start(table: Sampler, stream: np.ndarray) -> Any:
     return table.start_states[pick(table.start_cumulative, uniform(stream))]
 
 

@@ -42,10 +42,12 @@ class Behaviour:
         return mask
 
     def action(self, index: int, observation: Any, rng: np.random.Generator) -> Any:
-        policy, space = self.options[index].policy, self.action_space
+        policy: Any = self.options[index].policy
+        choice: Any
+        space = self.action_space
         if not isinstance(space, gym.spaces.Discrete):
             return policy(observation)
-        if not callable(policy):
+        if not callable(self.options[index].policy):
             choice = self.tabled[index].policy[self.state(observation)]
         elif np.ndim(choice := policy(observation)) == 0:
             if not (choice == int(choice) and 0 <= choice - space.start < space.n):
@@ -58,8 +60,8 @@ class Behaviour:
         return int(choice) + int(space.start)
 
     def ends(self, index: int, observation: Any, rng: np.random.Generator) -> bool:
-        rule = self.options[index].termination
-        if not callable(rule):
+        rule: Any = self.options[index].termination
+        if not callable(self.options[index].termination):
             beta = self.tabled[index].termination[self.state(observation)]
         elif not 0 <= (beta := float(rule(observation))) <= 1:
             check_number(f"option {self.tabled[index].label!r}: termination", beta, 0, 1)

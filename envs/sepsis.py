@@ -37,7 +37,8 @@ class Sepsis(TabularEnv):
     """
 
     def __new__(cls, *, hide_diabetes: bool = False, **_settings: Any) -> "Sepsis":
-        return super().__new__(_HiddenDiabetes if hide_diabetes and cls is Sepsis else cls)
+        kind: Any = _HiddenDiabetes if hide_diabetes and cls is Sepsis else cls
+        return super().__new__(kind)
 
     def __init__(
         self,

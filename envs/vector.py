@@ -17,7 +17,7 @@ from .tabular import TabularEnv
 
 
 class TabularVectorEnv(gym.vector.VectorEnv):
-    """Gives what `SyncVectorEnv` gives for the same seed, in each of Gymnasium's autoreset modes."""
+    """Gives what `SyncVectorEnv` gives for the same seed, in each autoreset mode."""
 
     def __init__(
         self,

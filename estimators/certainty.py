@@ -71,13 +71,17 @@ class StepEvidence:
         unresolved, unseen = (part.reshape(model.reward.shape)[:-1] for part in self._open(model))
         known = available & (unresolved < 1) & (unseen <= MAX_UNRESOLVED)
         keep = sparse.diags_array(1.0 * known.ravel())
+        transition, exits = (
+            Rows.of(keep @ each[: known.size, :n_states]) for each in (model.transition, model.exit)
+        )
         closed = OptionModel(
             self.gamma,
             np.where(available & ~known, np.nan, model.reward[:-1]),
             available,
             np.where(known, model.duration[:-1], np.nan),
             model.ending[:-1] + unresolved,
-            *(Rows.of(keep @ m[: known.size, :n_states]) for m in (model.transition, model.exit)),
+            transition,
+            exits,
             self.domain.state_labels,
             model.option_labels,
         )

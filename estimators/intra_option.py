@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from ..core.chain import option_step
-from ..core.errors import SojournError, check_number
+from ..core.errors import SojournError, check_count
 from ..core.jit import entry
 from ..core.mdp import MDP
 from ..core.option import Option
@@ -36,9 +36,9 @@ def intra_option(
     options: Sequence[Option],
     gamma: float,
     reward_range: Any = None,
-    power: float = 0.75,
+    passes: int = 8,
 ) -> Fit:
-    """One pass over the steps, in order, with a step size of n^−`power`.
+    """Replay the steps `passes` times, last first, with a step size of n^−0.75.
 
     Estimates start as wholly unresolved. The intervals are those of `certainty_equivalent`, whose
     estimate this one approaches.
@@ -49,7 +49,7 @@ def intra_option(
     pair = steps.state.astype(np.int64) * mdp.n_actions + steps.action
     entries = np.ones(len(pair), bool), (pair, np.arange(len(pair)))
     by_pair = sparse.csr_array(entries, shape=(mdp.feasible.size, len(pair)))
-    learn = partial(_learn, steps, by_pair, check_number("power", power, 0.5, 1))
+    learn = partial(_learn, steps, by_pair, check_count("passes", passes, 1))
     tabled = [option.tiled(1, extra=1) for option in evidence.options]
     # For an option of one step, the sample mean is the update with α = 1/n, and the best there is.
     parts = [(model_one if each.one_step else learn)(mdp, each, evidence.gamma) for each in tabled]
@@ -57,7 +57,7 @@ def intra_option(
 
 
 def _learn(
-    steps: Steps, by_pair: Sparse, power: float, mdp: MDP, option: TabledOption, gamma: float
+    steps: Steps, by_pair: Sparse, passes: int, mdp: MDP, option: TabledOption, gamma: float
 ) -> Parts:
     step = option_step(mdp, option)
     exits, n_rows = np.union1d(step.stops.indices, [mdp.n_states - 1]), step.weights.nnz
@@ -69,7 +69,9 @@ def _learn(
     estimates = np.zeros((n_rows, 2 * len(exits) + _OTHERS))
     estimates[:, len(exits)], estimates[:, 2 * len(exits)] = gamma, 1.0  # all in the extra state
     taken = by_pair[step.weights.indices].tocoo()
-    order = np.argsort(taken.col)
+    order = np.argsort(
+        -taken.col
+    )  # so that each exit is learned of before the steps that led to it
     at, to = taken.col[order], steps.next_state[taken.col[order]]
     policy = Rows.of(step.weights)._replace(column=np.arange(n_rows, dtype=np.int32), width=n_rows)
     _update(
@@ -82,7 +84,7 @@ def _learn(
         np.searchsorted(step.states, to),
         np.searchsorted(exits, to),
         gamma,
-        power,
+        passes,
     )
     found = policy.sparse()[step.starts] @ estimates
     place = sparse.eye_array(mdp.n_states, format="csr")[exits]
@@ -101,11 +103,12 @@ def _update(
     going_on_at: np.ndarray,
     exit_at: np.ndarray,
     gamma: float,
-    power: float,
+    passes: int,
 ) -> None:
     width = estimates.shape[1]
     n_exits, counts, target = (width - _OTHERS) // 2, np.zeros(len(estimates)), np.empty(width)
-    for i in range(len(row)):
+    for turn in range(passes * len(row)):
+        i = turn % len(row)
         target[:] = 0
         if not terminated[i] and beta[i] < 1:
             for other in range(policy.start[going_on_at[i]], policy.start[going_on_at[i] + 1]):
@@ -120,6 +123,6 @@ def _update(
         target[-2] += 1
         target[-1] += terminated[i]
         counts[row[i]] += 1
-        step_size = counts[row[i]] ** -power
+        step_size = np.sqrt(np.sqrt(counts[row[i]])) / counts[row[i]]
         for j in range(width):
             estimates[row[i], j] += step_size * (target[j] - estimates[row[i], j])

@@ -88,7 +88,7 @@ class NumberReader:
         numbers = np.asarray(pd.to_numeric(pointed, errors="coerce"), float)
         hint = "" if self.decimal else " (for grouped thousands, give the decimal mark)"
         bad = np.isnan(numbers) & (pointed != "")
-        grouped = bad.any() and pointed[codes[bad[codes].argmax()]].count(".") > 1
+        grouped = bad.any() and str(pointed[codes[bad[codes].argmax()]]).count(".") > 1
         fault = f"{column.name} is {{!r}}, which is not a number{hint * int(grouped)}"
         refuse_rows(column, bad[codes], fault)
         return numbers[codes]

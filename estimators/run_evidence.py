@@ -39,7 +39,7 @@ class RunEvidence:
     gamma: float
     episode: np.ndarray  # of each run, if episodes are to be resampled whole; else empty
 
-    @cached_property
+    @property
     def largest_discount(self) -> float:
         return self.gamma ** min(1.0, float(self.law.duration.min()))
 
@@ -98,7 +98,7 @@ class RunEvidence:
         cell[exits] = found - first_cell[pair[exits]]
         kind = (cut * (_CUT + (law.probability > 0))).astype(np.int8)
         columns = (each[order] for each in (group, kind, cell, law.reward, discount))
-        return _Sorted(first, first_cell, *columns, extra), keys % n_states  # pyright: ignore
+        return _Sorted._make([first, first_cell, *columns, extra]), keys % n_states
 
 
 @entry

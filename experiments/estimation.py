@@ -80,8 +80,9 @@ def _values(fit: Fit, unknown: Any, level: float, min_count: int, value_range: A
     lost = (model.exit.sum(axis=0) > 0) & ~model.known.any(axis=1)
     if lost.any() and unknown is None:
         raise SojournError(
-            f"runs lead to state {named(model.state_labels, lost)}, from which too few were seen to "
-            "finish. If it ends the episode, name it with --terminal; otherwise value it with --unknown"
+            f"runs lead to state {named(model.state_labels, lost)}, from which too few were seen "
+            "to finish. If it ends the episode, name it with --terminal; otherwise value it with "
+            "--unknown"
         )
     best = planners.solve(model, None, unknown)
     at = np.nonzero(fit.counts)  # a pair that was never seen has nothing to show
@@ -121,8 +122,8 @@ def _findings(
         rivals = values.drop(chosen.index).groupby("state", observed=False)["q_high"].max()
         rival = rivals.loc[chosen["state"]].to_numpy()
         summary += (
-            f" In {(chosen['q_low'] > rival).sum()} of the {(~np.isnan(rival)).sum()} states with a "
-            f"choice, the best option's {level:.0%} interval lies clear above the others."
+            f" In {(chosen['q_low'] > rival).sum()} of the {(~np.isnan(rival)).sum()} states with "
+            f"a choice, the best option's {level:.0%} interval lies clear above the others."
         )
     else:
         notes.append(
@@ -135,8 +136,9 @@ def _findings(
     thin, unseen = values.loc[values["too_little_data"]], fit.model.available & (fit.counts == 0)
     if len(thin) or unseen.any():
         notes.append(
-            f"Too little data: {len(thin):,} pairs have fewer than {min_count} runs or were too seldom "
-            f"seen to finish, and {unseen.sum():,} were never seen. Options that are unknown are never chosen."
+            f"Too little data: {len(thin):,} pairs have fewer than {min_count} runs or were too "
+            f"seldom seen to finish, and {unseen.sum():,} were never seen. Options that are "
+            "unknown are never chosen."
         )
     columns = [
         "state",

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from ..core.errors import SojournError, check_array
 from ..core.option import Option
@@ -26,10 +27,10 @@ _MOST_TICKS = 25
 
 
 def panels(
-    columns: int = 1, rows: int = 1, height: float = 3.4, **shared: Any
+    columns: int = 1, rows: int = 1, height: float = 3.4, maps: bool = False, **shared: Any
 ) -> tuple[Figure, Any]:
-    """A figure that is as wide as a page, and its axes in a flat list."""
-    figure = Figure((10, height * rows), layout="constrained")
+    """A figure that is as wide as a page, and its axes in a flat list. `maps` packs them."""
+    figure = Figure((10, height * rows), layout="compressed" if maps else "constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
@@ -60,8 +61,11 @@ def learning_curve(
         # A point that few seeds reach would show only the lucky ones.
         kept = seen.mean(axis=0) >= 0.9
         at, seen, values = table.columns[kept], seen[:, kept], np.where(seen, values, 0)[:, kept]
+        marker = "." if len(at) <= 6 else ""
         label = None if name is None else plain(name)
-        ax.plot(at, values.sum(axis=0) / seen.sum(axis=0), label=label, **style(index))
+        ax.plot(
+            at, values.sum(axis=0) / seen.sum(axis=0), label=label, marker=marker, **style(index)
+        )
         if len(table) > 1 and kept.any():
             weights = rng.multinomial(len(table), np.full(len(table), 1 / len(table)), _RESAMPLES)
             means = (weights @ values) / np.maximum(weights @ seen, 1)
@@ -80,6 +84,21 @@ def log_axes(ax: Axes, xlabel: str, ylabel: str) -> None:
     ax.set(xlabel=xlabel, ylabel=ylabel)
     if (heights > 0).any():
         ax.set(xscale="log", yscale="log")
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_formatter(NullFormatter())
+        if np.divide(*ax.get_ylim()) > 0.01:
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+
+
+def one_legend(figure: Figure, axes: Any) -> Figure:
+    """Move the legend that the axes share to below them."""
+    handles = {}
+    for ax in axes:
+        if legend := ax.get_legend():
+            legend.remove()
+            handles |= dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+    figure.legend(handles.values(), handles, loc="outside lower center", ncols=5, frameon=False)
+    return figure
 
 
 def value_map(
@@ -102,13 +121,12 @@ def value_map(
         shown = np.sort(
             np.argsort(-np.abs(np.nan_to_num(values)), kind="stable")[: _MOST_TICKS // 2]
         )
-        ax.barh([plain(labels[state], 36) for state in shown], values[shown], color=COLOURS[0])
-        some = (
-            f"\n(largest {len(shown)} of {len(labels):,} states)"
-            if len(shown) < len(labels)
-            else ""
-        )
-        ax.set(xlabel=label + some, ylim=(len(shown) - 0.5, -0.5))
+        shown = shown[~np.isnan(values[shown])]
+        ax.barh(range(len(shown)), values[shown], color=COLOURS[0])
+        ax.set_yticks(range(len(shown)), [plain(labels[state], 40) for state in shown])
+        count = np.isfinite(values).sum()
+        some = f"\n(largest {len(shown)} of {count:,} states)" if len(shown) < count else ""
+        ax.set(xlabel=label + some, ylim=(max(len(shown), 1) - 0.5, -0.5))
         ax.tick_params(labelsize=8)
         ax.locator_params(axis="x", nbins=3)
         return ax
@@ -122,7 +140,7 @@ def value_map(
     ax.figure.colorbar(drawn, ax=ax, label=label, shrink=0.8)
     for mark, marker in (("G", "*"), ("X", "X"), ("S", "s")):
         row, column = np.nonzero(grid.layout == mark)
-        size = min(14, 190 / max(grid.layout.shape)) + 1
+        size = min(11, 130 / max(grid.layout.shape)) + 1
         ax.plot(
             column,
             row,

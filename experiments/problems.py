@@ -40,11 +40,11 @@ class _Outcome(Schema):
 
 
 class _Problem(Schema):
-    stage: list[_Stage] = []
-    terminal_reward: dict[str, float] = {}
+    stage: list[_Stage] = Field([])
+    terminal_reward: dict[str, float] = Field({})
     gamma: float | None = Field(None, ge=0, le=1)
-    options: dict[str, dict[str, Annotated[list[_Outcome], Field(min_length=1)]]] = {}
-    values: dict[str, float] = {}
+    options: dict[str, dict[str, Annotated[list[_Outcome], Field(min_length=1)]]] = Field({})
+    values: dict[str, float] = Field({})
 
 
 def explain(path: str | PathLike[str]) -> str:
@@ -79,12 +79,14 @@ def _explain_stages(problem: _Problem) -> str:
 def _stage_verdicts(best: HorizonSolution) -> list[str]:
     first, greedy, lines = best.layers[0], best.evaluate(best.greedy_policy)[0], []
     for index, state in enumerate(first.states):
-        ties = " or ".join(str(first.options[i]) for i in np.flatnonzero(best.optimal[0][index]))
+        ties = " or ".join(
+            str(first.options[int(i)]) for i in np.flatnonzero(best.optimal[0][index])
+        )
         pick, loss = first.options[best.greedy_policy[0][index]], best.v[0][index] - greedy[index]
         result = f"loses {loss:.6g} in all" if loss > 2 * best.error_bound else "loses nothing"
         lines.append(
-            f"From {state}, the best is {ties}, worth {best.v[0][index]:.6g}. The greedy rule picks "
-            f"{pick} and {result}."
+            f"From {state}, the best is {ties}, worth {best.v[0][index]:.6g}. The greedy rule "
+            f"picks {pick} and {result}."
         )
     return lines
 

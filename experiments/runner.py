@@ -1,4 +1,4 @@
-"""Runs a study in pieces: on this machine's cores or a Dask cluster, and on from where it stopped."""
+"""Runs a study in pieces, on local cores or a Dask cluster, and resumes where it stopped."""
 
 import json
 import sys
@@ -178,7 +178,7 @@ def _on_cores(workers: int) -> Executor:
     def execute(tasks: list[_Task]) -> Any:
         pool = joblib.Parallel(
             min(workers, len(tasks)), return_as="generator_unordered", batch_size=1
-        )  # pyright: ignore
+        )
         return pool(map(joblib.delayed(_run_piece), tasks))
 
     return execute
@@ -224,7 +224,7 @@ def _run_piece(task: _Task) -> _Outcome:
                 rows = study.once and study.once(setting)
             else:
                 rows = study.each_seed and study.each_seed(setting, task.seed)
-        frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows or ()))
+        frame: Any = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows or ()))
         return _Outcome(task.number, json.dumps(frame.to_dict("list")))
     except SojournError as error:
         return _Outcome(task.number, None, str(error))

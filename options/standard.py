@@ -17,7 +17,7 @@ from ..envs import Dosing, GridWorld, ICUSepsis, Monitoring, Sepsis, TabularEnv
 from ..envs.sepsis import VITALS
 from ..envs.tables import toy_text_mdp
 from ..planners.models import time_share
-from .hallways import has_doors, hallways
+from .hallways import hallways, has_doors
 from .primitives import primitives
 from .protocol import protocol
 from .subgoal import subgoal

@@ -49,7 +49,7 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class HorizonSolution:
-    """Values with time first: `v[0]` has all the time left, and the last `v` is the terminal reward.
+    """Values with time first: `v[0]` has all the time left, and `v[-1]` is the terminal reward.
 
     Fields are arrays from `solve_horizon`, and lists with one array a stage from `solve_stages`.
     """
@@ -72,7 +72,9 @@ class HorizonSolution:
     @cached_property
     def greedy_policy(self) -> Any:
         """The rule that looks no further than `immediate`. Of several such choices, the first."""
-        return self._like_q([greedy(reward) for reward in self.immediate])
+        return self._like_q(
+            [greedy(np.where(self._greedy(now), 0, -np.inf)) for now in self.immediate]
+        )
 
     def evaluate(self, regime: Any) -> Any:
         """Like `v`: the values of a regime.
@@ -87,10 +89,10 @@ class HorizonSolution:
             layer, rule = self.layers[stage], regime[stage]
             if isinstance(rule, Mapping):
                 rule = _rule_from_labels(layer, rule)
-            chance = policy_matrix(rule, layer.available, layer.states, layer.options)
-            if (silent := layer.available.any(axis=1) & ~chance.any(axis=1)).any():
-                states, label = named(layer.states, silent), self.stage_labels[stage]
-                raise SojournError(f"stage {label!r}: the regime makes no choice in state {states}")
+            try:
+                chance = policy_matrix(rule, layer.available, layer.states, layer.options)
+            except SojournError as error:
+                raise SojournError(f"stage {self.stage_labels[stage]!r}: {error}") from None
             v = (chance * np.where(chance > 0, q, 0)).sum(axis=1)
             return np.where(chance.any(axis=1), v, -np.inf)
 
@@ -100,7 +102,8 @@ class HorizonSolution:
     def to_frame(self) -> pd.DataFrame:
         """A row for each stage, state and feasible action.
 
-        `total` is `immediate` plus `continuation`, and `loss` is how far it falls short of the best.
+        `total` is `immediate` plus `continuation`, and `loss` is how far it falls short of the
+        best.
         """
         frames = []
         for stage, layer in enumerate(self.layers):
@@ -114,7 +117,7 @@ class HorizonSolution:
                 "continuation": total - now[at],
                 "total": total,
                 "optimal": self.optimal[stage][at],
-                "greedy": ties(now, now.max(axis=1), self.error_bound)[at],
+                "greedy": self._greedy(now)[at],
                 "loss": np.where(self.optimal[stage][at], 0.0, self.v[stage][at[0]] - total),
             }
             frames.append(pd.DataFrame(columns))
@@ -147,9 +150,14 @@ class HorizonSolution:
         menus = np.split(np.arange(len(layer.node)), np.flatnonzero(np.diff(layer.node)) + 1)
         for rows in map(list, product(*menus)):
             here = where[:, layer.node[rows]]
-            rule = tuple(layer.options[layer.option[row]] for row in rows if row < layer.n_choices)
+            rule = tuple(
+                layer.options[int(layer.option[row])] for row in rows if row < layer.n_choices
+            )
             after = here @ moves[rows], earned + here @ layer.reward[rows]
             yield from self._regimes(stage + 1, *after, (*so_far, rule))
+
+    def _greedy(self, immediate: np.ndarray) -> np.ndarray:
+        return ties(immediate, immediate.max(axis=1), self.error_bound)
 
     def _like_q(self, stages: list[np.ndarray]) -> Any:
         return np.array(stages) if isinstance(self.q, np.ndarray) else stages

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..core.chain import Chain, flat_chain
-from ..core.errors import SojournError, check_gamma
+from ..core.errors import check_gamma
 from ..core.labels import labelled, named
 from ..core.mdp import MDP
 from ..core.option import Option
@@ -26,7 +26,8 @@ class Interrupted:
     """`v` [S] and `q` [S,O] with interruption, and the `policy` that chooses at decisions.
 
     `stops` lists each `state` and `option` at which a run is stopped. For an option with a
-    timeout, `steps_run` says when; it is missing for the others, which stop whenever they get there.
+    timeout, `steps_run` says when; it is missing for the others, which stop whenever they get
+    there.
     """
 
     v: np.ndarray
@@ -46,8 +47,6 @@ def evaluate_interrupted(
     flat = _Flat(mdp, tabulate_over(mdp, options), check_gamma(gamma), tol)
     chain = flat.chain
     chance = policy_matrix(policy, flat.available, mdp.state_labels, flat.labels)
-    if (silent := flat.available.any(axis=1) & ~chance.any(axis=1)).any():
-        raise SojournError(f"the policy makes no choice in state {named(mdp.state_labels, silent)}")
     weight = np.where(flat.starting, chance[chain.state[chain.node], chain.option], 1.0)
     rows = np.arange(len(weight))
     mixture = sparse.csr_array((weight, (chain.node, rows)), shape=(len(chain.state), len(rows)))
@@ -96,7 +95,7 @@ class _Flat:
         self.chain: Chain = flat_chain(mdp, options)
         self.available, self.labels = availability(options), [option.label for option in options]
         self.starting = self.chain.node < mdp.n_states
-        deciding = self.available.any(axis=1)
+        deciding: Any = self.available.any(axis=1)
         self.may_stop = (self.chain.steps_run > 0) & deciding[self.chain.state]
         if (lost := (self.chain.moves.sum(axis=0)[: mdp.n_states] > 0) & ~deciding).any():
             raise stranded(named(mdp.state_labels, lost))

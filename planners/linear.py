@@ -20,7 +20,7 @@ _KRYLOV_STEPS = 150
 
 
 def solver(matrix: Sparse) -> Solver:
-    """A function from B, [n] or [n,m], to X. A singular system gives numbers that are not finite."""
+    """A function from B, [n] or [n,m], to X. For a singular system, X is not finite."""
     size = matrix.shape[0]
     if not matrix.nnz:
         return np.copy

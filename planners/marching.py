@@ -4,7 +4,7 @@ They only estimate. Whatever they return is proved, or improved on, elsewhere.
 """
 
 import heapq
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -88,7 +88,7 @@ def _march(
             v[node_of[c]], choice[node_of[c]] = totals[c, 0] / totals[c, 1], c
     # Only nodes whose estimate has risen go through the heap, which keeps it to the front line.
     waiting, next_waiting = np.argsort(-v, kind="mergesort"), 0
-    heap = [(np.inf, 0)]
+    heap: Any = [(np.inf, 0)]
     queued, settled, count = v.copy(), np.zeros(len(v), np.bool_), 0
     while True:
         while next_waiting < len(v) and settled[waiting[next_waiting]]:
@@ -142,7 +142,7 @@ def _sweep(
     stride: np.ndarray,
     relative: bool,
 ) -> float:
-    largest = 0.0
+    largest: Any = 0.0
     for node in order:
         best, top = 0, -np.inf
         for c in range(problem.first[node], problem.first[node + 1]):

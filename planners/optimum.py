@@ -24,20 +24,20 @@ def optimum(problem: Problem, tol: float | None, name: Callable[[np.ndarray], st
 
     `name` turns a mask of nodes into states, for a message.
     """
-    strict = tol is not None
-    tol = check_number("tol", tol, 0) if strict else 1e-10 * np.abs(problem.reward).max(initial=0)
+    scale = np.abs(problem.reward).max(initial=0) if tol is None else 0.0
+    aim = float(1e-10 * scale) if tol is None else check_number("tol", tol, 0)
     if not problem.size:
         return Answer(np.empty(0), np.empty(0, np.int64), 0.0)
     try:
         with np.errstate(over="ignore", invalid="ignore"):
             discounted = problem.leak.min() > _LEAST_CONTRACTION
-            answer = (_solve_discounted if discounted else solve_undiscounted)(problem, tol)
+            answer = (_solve_discounted if discounted else solve_undiscounted)(problem, aim)
     except Unbounded as fault:
         raise Divergent(
-            f"the total reward is divergent (infinite or undefined) from state {name(fault.nodes)}: "
-            f"{fault.reason}. Use gamma below 1, or a finite horizon"
+            "the total reward is divergent (infinite or undefined) from state "
+            f"{name(fault.nodes)}: {fault.reason}. Use gamma below 1, or a finite horizon"
         ) from None
-    if answer.bound <= tol or (not strict and np.isfinite(answer.bound)):
+    if answer.bound <= aim or (tol is None and np.isfinite(answer.bound)):
         return answer
     if np.isfinite(answer.bound):
         raise SojournError(

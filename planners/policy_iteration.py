@@ -12,7 +12,8 @@ def policy_iteration(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Improve `choice`, under which every node must leak in the end, until no gain is left.
 
-    Gains below `enough`, or within that many `roundings`, are passed over, so ties cannot make it cycle.
+    Gains below `enough`, or within that many `roundings`, are passed over, so ties cannot make it
+    cycle.
     """
     seen, undiscounted, rounding = set(), problem.leak.min() == 0, problem.rounding()
     while True:

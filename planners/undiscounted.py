@@ -4,6 +4,8 @@ A set of nodes that can be circled for ever at no reward acts as one node with a
 stay there, and get 0. Once those sets are merged, only policies that end are worth considering.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -87,11 +89,11 @@ def _free_loops(
 @entry
 def _drop_dead_ends(inward: Rows, nodes: np.ndarray, free: np.ndarray, left: np.ndarray) -> None:
     """Strike out each free choice that can lead to a node with no free choice `left`."""
-    stack = [node for node in range(len(left)) if not left[node]]
+    stack: Any = [node for node in range(len(left)) if not left[node]]
     while stack:
         node = stack.pop()
         for i in range(inward.start[node], inward.start[node + 1]):
-            choice = inward.column[i]
+            choice: Any = inward.column[i]
             if free[choice]:
                 free[choice] = False
                 left[nodes[choice]] -= 1

@@ -112,7 +112,11 @@ def evaluate(
     choice and `unknown` gives no value.
     """
     chance = policy_matrix(
-        policy, check_model(model).available, model.state_labels, model.option_labels
+        policy,
+        check_model(model).available,
+        model.state_labels,
+        model.option_labels,
+        complete=False,
     )
     state, option = np.nonzero(chance)
     pairs = state * model.n_options + option
@@ -133,7 +137,8 @@ def evaluate(
 def check_model(model: OptionModel) -> OptionModel:
     if not isinstance(model, OptionModel):
         raise SojournError(
-            f"expected an OptionModel, from option_model or a Fit's model, not {type(model).__name__}"
+            "expected an OptionModel, from option_model or a Fit's model, not "
+            f"{type(model).__name__}"
         )
     return model
 
@@ -150,7 +155,7 @@ def _entered(rows: Rows) -> np.ndarray:
     return np.bincount(rows.columns(), rows.weight, rows.width) > 0
 
 
-def _undecided_values(model: OptionModel, deciding: np.ndarray, unknown: Any) -> np.ndarray:
+def _undecided_values(model: OptionModel, deciding: Any, unknown: Any) -> np.ndarray:
     """Values for the states where nothing is decided, and NaN for the others."""
     v = by_state("unknown", np.nan if unknown is None else unknown, model.state_labels, np.nan)
     if deciding.all():
@@ -162,7 +167,7 @@ def _undecided_values(model: OptionModel, deciding: np.ndarray, unknown: Any) ->
 
 def _fill(
     v: np.ndarray,
-    deciding: np.ndarray,
+    deciding: Any,
     node: np.ndarray | None,
     reward: np.ndarray,
     leak: np.ndarray,
@@ -170,7 +175,7 @@ def _fill(
     model: OptionModel,
     tol: float | None,
 ) -> tuple[np.ndarray, float]:
-    """Solve for `v` in the deciding states. `node` is each choice's state, or None for all pairs."""
+    """Solve for `v` in the deciding states. `node` is each choice's state, or None for all."""
     states = np.flatnonzero(deciding)
     if node is None:
         problem = Problem(np.arange(model.n_states + 1) * model.n_options, reward, leak, rows)

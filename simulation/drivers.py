@@ -93,14 +93,14 @@ def _turn(
     terminated: bool,
     truncated: bool,
     until: int,
-) -> int:
+) -> Any:
     """Finish the last step, unless `state` is −1. Return the next action, or −1 for none."""
     run = course.run[0]
     if state >= 0:
         after_step(rule, course, run, np.uint32(state), reward, terminated, truncated)
     if run.phase >= RESET or run.steps == until:
         return -1
-    return np.int64(before_step(rule, run))  # pyright: ignore[reportReturnType]
+    return np.int64(before_step(rule, run))
 
 
 @kernel

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from ..core.jit import KERNEL_OPTIONS, kernel
+from ..core.jit import KERNEL_OPTIONS, Records, kernel
 
 # What the driver does next.
 ACT, DECIDE, RESET, STRANDED = 0, 1, 2, 3
@@ -62,8 +62,8 @@ class Step(NamedTuple):
 class Course(NamedTuple):
     """The arrays of a simulation that are not the rule's."""
 
-    run: np.ndarray  # one RUN
-    episodes: np.ndarray  # room for an EPISODE each
+    run: Records  # one RUN
+    episodes: Records  # room for an EPISODE each
     deciding: np.ndarray  # [S]: whether any option is available
     starts: np.ndarray  # if not empty, each option starts afresh in one of these states
     terminal_reward: np.ndarray  # paid at the horizon
@@ -78,8 +78,9 @@ def _method(name: str) -> Any:
     def resolve(*types: Any) -> Any:
         return getattr(types[0].instance_class, name)
 
+    options: Any = KERNEL_OPTIONS
     stub.__name__ = stub.__qualname__ = name
-    overload(stub, jit_options=KERNEL_OPTIONS, strict=False)(resolve)
+    overload(stub, jit_options=options, strict=False)(resolve)
     return stub
 
 
@@ -117,7 +118,7 @@ def after_step(
 ) -> None:
     run.steps += 1
     run.clock += 1
-    state = np.uint64(env_state) + np.uint64(run.clock) * run.stride
+    state: Any = np.uint64(env_state) + np.uint64(run.clock) * run.stride
     run.episode_reward += reward
     if run.clock == run.horizon:
         final = 0.0 if terminated else course.terminal_reward[env_state]

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.draws import cumulative, pick, uniform
-from ..core.errors import SojournError
-from ..core.jit import kernel
-from ..core.labels import named
+from ..core.jit import Records, kernel
 from ..core.option_table import TabledOption
 from ..core.policy import policy_matrix
 from ..core.rows import offsets
@@ -19,7 +17,7 @@ _CUE = np.dtype([("action", "i4"), ("termination", "f4")])
 
 
 class Scripts(NamedTuple):
-    cues: np.ndarray  # [O,S], so that the part of a local option in use is compact
+    cues: Records  # [O,S], so that the part of a local option in use is compact
     mixed: np.ndarray  # [rows, A]: cumulative chances of actions
     timeout: np.ndarray  # [O]; −1 for none
 
@@ -53,8 +51,6 @@ def chooser(simulation: Simulation, policy: Any) -> Chooser:
     if policy is not None:
         states = simulation.domain.state_labels
         matrix = policy_matrix(policy, offered, states, simulation.option_labels)
-        if (silent := offered.any(axis=1) & ~matrix.any(axis=1)).any():
-            raise SojournError(f"the policy makes no choice in state {named(states, silent)}")
         offered = matrix > 0
         chances = cumulative(matrix)[offered]
     state, option = np.nonzero(offered)

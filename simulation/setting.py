@@ -68,7 +68,7 @@ class Simulation:
         self.env = None if self.table is not None else _own_copy(env) if made is env else made
 
         self._env_seed, rule_seed = seeds(seed, 2)
-        run, deciding = np.zeros(1, RUN), self.available.any(axis=1)
+        run, deciding = np.zeros(1, RUN), np.asarray(self.available.any(axis=1))
         run["stream"], run["env_stream"] = stream(rule_seed), stream(self._env_seed)
         run["gamma"], run["phase"] = gamma, RESET
         run["horizon"], run["stride"] = (self.horizon, n_states) if self.horizon else (-1, 0)

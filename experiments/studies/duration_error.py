@@ -1,8 +1,8 @@
 """How an error in durations alone propagates into values and decisions."""
 
+import textwrap
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,15 @@ from ... import estimators, planners
 from ...core.errors import SojournError
 from ...core.law import Law
 from ...core.model import OptionModel
+from ...envs import GridWorld
 from .. import plots
 from ..corruption import CORRUPTIONS, Timed
 from ..measures import Row, measured, only, per_state, values_of
 from ..report import Findings
 from ..study import Setting, Study
 from ..world import World, world
+
+_NEGLIGIBLE = 1e-4
 
 
 class Settings(Setting):
@@ -109,9 +112,11 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
     )
     harm = (
         f"Of the errors of that size, the costliest for decisions is {worst}: it changes "
-        f"{table.loc[worst, 'share changed']:.0%} of them and loses {table.loc[worst, 'regret']:.2g}."
-        if table["regret"].max() > 1e-9
-        else "No error of that size costs any value through the decisions made."
+        f"{table.loc[worst, 'share changed']:.0%} of them and loses "
+        f"{table.loc[worst, 'regret']:.2g}."
+        if table["regret"].max() > _NEGLIGIBLE * abs(truth)
+        else f"Through the decisions made, no error of that size costs {_NEGLIGIBLE:.2%} of that "
+        "value."
     )
     summary = (
         f"At γ = {gamma:g}, durations that are {size:g} too long move the value of the start from "
@@ -120,10 +125,10 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
     where = f"γ = {gamma:g}, size {size:g}"
     figures = {
         "by-size": (
-            _by_size(exact.loc[exact["gamma"] == gamma]),
-            f"Planning with corrupted durations on the exact law, at γ = {gamma:g}. Size x means: x "
-            "steps too long (shift); 10x% too long (scale); ±x steps (jitter); visits every 2x + 1 "
-            "steps; a 2x% chance a step of being cut. The last two do not depend on it.",
+            _by_size(exact.loc[exact["gamma"] == gamma], abs(truth) or 1.0),
+            f"Planning with corrupted durations on the exact law, at γ = {gamma:g}. Size x means: "
+            "x steps too long (shift); 10x% too long (scale); ±x steps (jitter); visits every 2x "
+            "+ 1 steps; a 2x% chance a step of being cut. The last two do not depend on it.",
         ),
         "parts": (
             _parts(table),
@@ -132,8 +137,9 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
         ),
         "by-gamma": (
             _by_gamma(rows.loc[rows["size"] == size], gamma),
-            f"At size {size:g}. Left: bias on the exact law as γ changes. Right: at γ = {gamma:g}, the "
-            f"error from {setting.runs} runs a pair, one dot a seed, beside the bias.",
+            f"At size {size:g}. Left: bias on the exact law as γ changes. Right: at γ = "
+            f"{gamma:g}, the error from {setting.runs} runs a pair, one dot a seed, beside the "
+            "bias.",
         ),
         "made-and-lands": (
             _maps(setting, rows.loc[(rows["gamma"] == gamma) & (rows["size"] == size)]),
@@ -150,28 +156,25 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
     )
 
 
-def _by_size(rows: pd.DataFrame) -> plots.Figure:
+def _by_size(rows: pd.DataFrame, scale: float) -> plots.Figure:
     figure, axes = plots.panels(3, height=3.9)
-    labels = {
-        "value error": "error in the start's value",
-        "regret": "value lost from the start",
-        "share changed": "share of decisions changed",
-    }
-    for ax, (measure, label) in zip(axes, labels.items(), strict=True):
-        plots.learning_curve(ax, only(rows, measure), "size", "value", "corruption")
+    panels = [
+        ("value error", scale, "error in the start's value (%)"),
+        ("regret", scale, "value lost from the start (%)"),
+        ("share changed", 1.0, "decisions changed (%)"),
+    ]
+    for ax, (measure, whole, label) in zip(axes, panels, strict=True):
+        own = only(rows, measure)
+        plots.learning_curve(
+            ax, own.assign(value=100 * own["value"] / whole), "size", "value", "corruption"
+        )
         ax.set(xlabel="size of the error (steps)", ylabel=label)
-    return _one_legend(figure, axes)
-
-
-def _one_legend(figure: plots.Figure, axes: Any) -> plots.Figure:
-    for ax in axes:
-        ax.get_legend().remove()
-        for line in ax.lines:
-            line.set(marker="o", markersize=3)
-    figure.legend(
-        *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
-    )
-    return figure
+    axes[0].set_yscale("symlog", linthresh=10)
+    axes[0].yaxis.set_major_formatter("{x:g}")
+    for ax, least in ((axes[1], 0.1), (axes[2], 5)):
+        top = max(ax.get_ylim()[1], least)
+        ax.set_ylim(-0.04 * top, top)
+    return plots.one_legend(figure, axes)
 
 
 def _parts(table: pd.DataFrame) -> plots.Figure:
@@ -203,7 +206,7 @@ def _parts(table: pd.DataFrame) -> plots.Figure:
             at, np.copysign(own["policy bound"], own["policy error"]), "k_", ms=24, label="bound"
         )
         ax.axhline(0, color="black", linewidth=0.6)
-        ax.set_xticks(at, [str(name).replace(" ", "\n", 1) for name in own.index], fontsize=9)
+        ax.set_xticks(at, [textwrap.fill(str(name), 10) for name in own.index], fontsize=9)
         ax.set(ylabel="error in the start's value", xlim=(-0.6, len(own) - 0.4))
     figure.legend(
         *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
@@ -247,16 +250,20 @@ def _by_gamma(rows: pd.DataFrame, gamma: float) -> plots.Figure:
     )
     right.axvline(0, color="black", linewidth=0.6)
     right.legend(frameon=False, fontsize=9)
-    return _one_legend(figure, [left])
+    return plots.one_legend(figure, [left])
 
 
 def _maps(setting: Settings, rows: pd.DataFrame) -> plots.Figure:
-    figure, axes = plots.panels(2, height=3.8)
+    here = world(setting)
+    grid = isinstance(here.env.unwrapped, GridWorld)
+    choosing = here.model.available.sum(axis=1) > 1
+    hidden = np.where(choosing | grid | ~choosing.any(), 0, np.nan)
+    figure, axes = plots.panels(2, height=3.6, maps=grid)
     for ax, (measure, title) in zip(
         axes, {"made": "Where it is made", "lands": "Where it lands"}.items(), strict=True
     ):
         plots.value_map(
-            ax, world(setting).env, values_of(rows, measure), "error in value", signed=True
+            ax, here.env, values_of(rows, measure) + hidden, "error in value", signed=True
         )
         ax.set_title(title)
     return figure

@@ -80,17 +80,17 @@ def _highest(values: np.ndarray) -> np.ndarray:
 def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
     reward, onward = (values_of(rows, f"ranked by {name}") for name in ("reward", "continuation"))
     summary = (
-        f"A longer duration always shrinks the continuation term, yet it raises the total for "
+        f"A longer duration always shrinks the continuation term toward 0; it raises the total for "
         f"{values_of(rows, 'share rising')[0]:.0%} of the choices. At k = 1 the best option is the "
         f"one with the best continuation in {onward[0]:.0%} of states and the best reward in "
-        f"{reward[0]:.0%}; at k = {setting.longest} those shares are {onward[-1]:.0%} and {reward[-1]:.0%}."
+        f"{reward[0]:.0%}; at k = {setting.longest} those shares are {onward[-1]:.0%} and "
+        f"{reward[-1]:.0%}."
     )
     terms, axes = plots.panels(3)
     for ax, name in zip(axes, ("reward", "continuation", "total"), strict=True):
         plots.learning_curve(ax, only(rows, name), "duration", "value", "option")
         ax.set(xlabel="duration k (steps)", ylabel="total Q" if name == "total" else f"{name} term")
-    for ax in axes[1:]:
-        ax.get_legend().remove()
+    plots.one_legend(terms, axes)
     ranking, (ax,) = plots.panels(height=2.8)
     plots.learning_curve(
         ax, rows.loc[rows["measure"].str.startswith("ranked")], "duration", "value", "measure"
@@ -99,7 +99,8 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
     figures = {
         "terms": (
             terms,
-            f"In state {only(rows, 'total')['state'].iloc[0]}, with exits and later values held fixed.",
+            f"In state {only(rows, 'total')['state'].iloc[0]}, with exits and later values held "
+            "fixed.",
         ),
         "ranking": (
             ranking,

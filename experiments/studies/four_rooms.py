@@ -24,7 +24,7 @@ from ..world import LearnerSetting, make_agent, world
 
 
 class Settings(LearnerSetting):
-    samples: int = Field(200_000, ge=100, description="primitive steps of rollouts for the model")
+    samples: int = Field(400_000, ge=100, description="primitive steps of rollouts for the model")
 
 
 def each_seed(setting: Settings, seed: int) -> list[Row]:
@@ -77,7 +77,7 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
     )
     gaps = {name: (table[name] - table["exact"]).abs().max() for name in ("learned", "estimated")}
     ceiling = (
-        f", and {worst['exact']:.4g} with {worst['options']} options"
+        f", and {worst['exact']:.4g} with the {worst['options']} set"
         if worst["exact"] < best["exact"] - 1e-9
         else ""
     )
@@ -99,10 +99,12 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
     for ax, (measure, x, *labels) in zip(axes, curves, strict=True):
         if len(own := only(rows, measure)):
             plots.log_axes(plots.learning_curve(ax, own, x, "value", "line"), *labels)
+    plots.one_legend(learning, axes)
     fitting, axes = plots.panels(2)
     for ax, (measure, label) in zip(axes, _MODEL_ERRORS.items(), strict=True):
         plots.learning_curve(ax, only(rows, measure), "steps", "value", "line")
         plots.log_axes(ax, "primitive steps of rollouts", label)
+    plots.one_legend(fitting, axes)
     bands = "Lines are means over seeds, with 95% bootstrap bands."
     figures = {
         "learning": (
@@ -114,7 +116,8 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
             _maps(setting, rows, names),
             f"Exact values, and one learner's after {4 * setting.steps:,} steps with runs started "
             "anywhere. On a map, an arrow is the first move of the greedy choice: white for a "
-            "primitive action, orange for a longer option. The square is the start, the star the goal.",
+            "primitive action, orange for a longer option. The square is the start, the star the "
+            "goal.",
         ),
     }
     return Findings(

@@ -54,9 +54,15 @@ def once(setting: Settings) -> list[Row]:
 
 def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
     optimal, greedy, loss = (values_of(rows, name) for name in ("optimal", "greedy", "loss"))
-    summary = f"Over {len(loss)} stages the greedy rule earns {greedy[0]:.4g}, and the best regime {optimal[0]:.4g}."
+    summary = (
+        f"Over {len(loss)} stages the greedy rule earns {greedy[0]:.4g}, and the best regime "
+        f"{optimal[0]:.4g}."
+    )
     if loss.any():
-        summary += f" It loses most at stage {loss.argmax() + 1}: {loss.max() / loss.sum():.0%} of the gap."
+        summary += (
+            f" It loses most at stage {loss.argmax() + 1}: {loss.max() / loss.sum():.0%} of the "
+            "gap."
+        )
     figure, axes = plots.panels(2)
     labels = {
         "share differing": "share of decisions that are not optimal",
@@ -67,8 +73,8 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
         ax.set(xlabel="stage", ylabel=label)
         ax.locator_params(axis="x", integer=True)
     caption = (
-        "Among those who follow the greedy rule, which takes the first of the choices that earn most "
-        "before the next decision. The losses add up to the whole gap."
+        "Among those who follow the greedy rule, which takes the first of the choices that earn "
+        "most before the next decision. The losses add up to the whole gap."
     )
     columns = ["stage", "state", "greedy_choice", "best_choice", "value"]
     worst = only(rows, "loss in state").reindex(columns=columns).nlargest(10, "value")

@@ -61,6 +61,7 @@ def findings(setting: LearnerSetting, rows: pd.DataFrame) -> Findings:
     for ax, (measure, x, *labels) in zip(axes, curves, strict=True):
         if len(own := only(rows, measure)):
             plots.log_axes(plots.learning_curve(ax, own, x, "value", "agent"), *labels)
+    plots.one_legend(figure, axes)
     caption = (
         "Means over seeds, with 95% bootstrap bands. Q* is that of the options a learner has: "
         "option-critic has its own, and intra-option learning only those without a timeout. Regret "

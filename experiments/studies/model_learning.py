@@ -87,7 +87,8 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
     summary = (
         f"After {setting.steps:,} steps, the mean error in p^o is "
         + ", ".join(f"{error:.2g} for {name}" for name, error in last.sort_values().items())
-        + f". The {setting.level:.0%} intervals hold the exact value at least {lowest:.1%} of the time."
+        + f". The {setting.level:.0%} intervals hold the exact value at least {lowest:.1%} of the "
+        "time."
     )
     figure, axes = plots.panels(3)
     labels = {
@@ -99,11 +100,11 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
         plots.learning_curve(ax, only(rows, measure), "steps", "value", "estimator")
         plots.log_axes(ax, "primitive steps", label)
     axes[2].set(yscale="linear", ylim=(0, 1.03))
-    for ax in axes[:2]:
-        ax.get_legend().remove()
+    plots.one_legend(figure, axes)
     caption = (
         "Errors of the options that last more than one step, over the pairs that each estimator "
-        "knows. Means over seeds, with 95% bootstrap bands. The two shortcuts share Monte Carlo's r^o."
+        "knows. Means over seeds, with 95% bootstrap bands. The two shortcuts share Monte "
+        "Carlo's r^o."
     )
     tables = {
         "The share of intervals that hold the exact value.": coverage,

@@ -78,10 +78,19 @@ def findings(setting: Setting, rows: pd.DataFrame) -> Findings:
         found["flat"] - found["ceiling"],
         values_of(rows, "sweeps", series="options added to primitives"),
     )
-    summary = f"The options reach {found['ceiling']:.4g} from the start, and primitive actions {found['flat']:.4g}."
+    summary = (
+        f"The options reach {found['ceiling']:.4g} from the start, and primitive actions "
+        f"{found['flat']:.4g}."
+    )
     if gap > 1e-8 * max(1, abs(found["flat"])):
-        summary += f" Interruption wins back {(found['best interrupted'] - found['ceiling']) / gap:.0%} of the gap."
-    summary += f" Adding the options to the primitives takes value iteration from {sweeps[0]:.0f} sweeps to {sweeps[-1]:.0f}."
+        summary += (
+            f" Interruption wins back {(found['best interrupted'] - found['ceiling']) / gap:.0%} "
+            "of the gap."
+        )
+    summary += (
+        f" Adding the options to the primitives takes value iteration from {sweeps[0]:.0f} sweeps "
+        f"to {sweeps[-1]:.0f}."
+    )
     figure, axes = plots.panels(2, 2, height=2.9, sharey="row")
     for (left, right), measure, label in zip(
         axes.reshape(2, 2),
