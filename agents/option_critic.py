@@ -1,11 +1,13 @@
 """Tabular option-critic (Bacon, Harb and Precup 2017), which learns the options themselves.
 
     Q_U(s,o,a) += α [R + γ U(y,o) − Q_U(s,o,a)],   Q(s,o) = Σ π_o(a|s) Q_U(s,o,a)
-    θ(s,o,·)   += policy_rate · ∇log π_o(a|s) · (Q_U(s,o,a) − Q(s,o))
+    θ(s,o,b)   += policy_rate · (Q_U(s,o,b) − Q(s,o))   for every action b
     w(y,o)     −= termination_rate · β (1 − β) · (Q(y,o) − V(y) + margin)
 
-π_o is a softmax of θ and β_o a sigmoid of w. Both advantages are measured in units of the spread
-of Q_U over the state's actions, so that the same rates suit rewards of any size.
+π_o is a softmax of θ and β_o a sigmoid of w. The step on θ is the natural form of the paper's
+∇log π_o(a|s) · Q_U(s,o,a), which stalls once the softmax has settled on a wrong action. Both
+advantages are in units of the spread of Q_U over the state's actions, so that the same rates suit
+rewards of any size.
 """
 
 from typing import Any, NamedTuple
@@ -96,13 +98,12 @@ def _improve_policy(rule: CriticRule, option: int, step: Step) -> float:
             mean += each.chance * each.value
             least, most = min(least, each.value), max(most, each.value)
     rule.stops[option, step.state].spread = most - least
-    if most == least:
+    if most - least < _TINY:
         return most
-    push, top = rule.policy_rate * (actions[step.action].value - mean) / (most - least), -np.inf
-    actions[step.action].preference += push
+    rate, top = rule.policy_rate / (most - least), -np.inf
     for each in actions:
         if each.chance:
-            each.preference -= push * each.chance
+            each.preference += rate * (each.value - mean)
             top = max(top, each.preference)
     total, value = 0.0, 0.0
     for each in actions:
@@ -131,9 +132,9 @@ class OptionCritic(Learner):
         seed: int,
         *,
         step_size: Schedule = DEFAULT_STEP_SIZE,
-        epsilon: Schedule = 0.1,
+        epsilon: Schedule = 0.3,
         initial_q: float = 0.0,
-        policy_rate: float = 0.25,
+        policy_rate: float = 0.15,
         termination_rate: float = 0.25,
         margin: float = 0.05,
         starts: str | None = None,

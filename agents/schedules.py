@@ -36,7 +36,7 @@ class Decay:
 Schedule = float | Callable[[int], float]
 
 # Converges, and stays large for long enough to carry values along slow chains.
-DEFAULT_STEP_SIZE = Decay(0.75, scale=4)
+DEFAULT_STEP_SIZE = Decay(0.75, scale=2)
 
 
 def schedule_table(name: str, schedule: Schedule) -> np.ndarray:

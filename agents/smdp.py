@@ -101,7 +101,7 @@ class SMDPQLearning(Learner):
         seed: int,
         *,
         step_size: Schedule = DEFAULT_STEP_SIZE,
-        epsilon: Schedule = 0.1,
+        epsilon: Schedule = 0.2,
         initial_q: float = 0.0,
         interrupt: bool = False,
         behaviour: Any = None,

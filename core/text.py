@@ -1,5 +1,6 @@
 """Users' files as text."""
 
+import math
 from os import PathLike
 from pathlib import Path
 
@@ -7,16 +8,20 @@ import charset_normalizer
 
 from .errors import SojournError
 
-# What editors and spreadsheets write. Among all code pages, a short file's is a coin toss.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# What editors and spreadsheets write. Valid UTF-8 is never an accident, so it comes first.
+# Among all the code pages, a short file's would be a coin toss.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 
 
-def read_text(path: str | PathLike[str]) -> str:
+def read_text(path: str | PathLike[str], encoding: str | None = None) -> str:
     try:
         content = Path(path).read_bytes()
     except OSError as error:
         raise SojournError(f"cannot read {path}: {error.strerror}") from None
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
-    if match is None:
-        raise SojournError(f"{path} is not text in a known encoding; save it as UTF-8")
-    return str(match)
+    allowed = _ENCODINGS if encoding is None else [encoding]
+    matches = charset_normalizer.from_bytes(content, cp_isolation=allowed, threshold=math.inf)
+    if not matches:
+        raise SojournError(
+            f"{path} is not text in {encoding or 'a known encoding'}; save it as UTF-8"
+        )
+    return str(min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset))

@@ -21,7 +21,7 @@ from ..core.rollouts import Rollouts, check_rollouts
 from ..core.rows import Rows
 from ..planners.models import tabled_model
 from .fit import Fit
-from .intervals import Cells, Draws
+from .intervals import Cells, Draws, extra_weights
 from .ranges import extremes
 
 
@@ -113,7 +113,7 @@ class StepEvidence:
         mdp = self._stacked(
             rng.standard_gamma(seen.times, noise.shape),
             seen.reward + noise * np.sqrt(seen.reward_variance / seen.times),
-            rng.standard_exponential((count, self.domain.feasible.size)),
+            extra_weights(rng, (count, self.domain.feasible.size)),
         )
         state, option = np.divmod(pairs, len(self.options))
         used, option = np.unique(option, return_inverse=True)

@@ -54,6 +54,16 @@ class Evidence(Protocol):
     def draw(self, pairs: np.ndarray, count: int, rng: np.random.Generator) -> Draws: ...
 
 
+def extra_weights(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """The weight of each pair's extra observation.
+
+    Its upper 2.5% point is that of one ordinary observation, which a single pair needs. Its mean
+    is under half of that, since the extras of all the pairs on a path add up, and an outcome's
+    expected unseen share is at most 1/e of an observation.
+    """
+    return np.maximum(rng.gamma(0.15, 3.0, shape), 1e-4)  # never so small as to be lost in rounding
+
+
 class Bootstrap:
     """The same draws of `pairs` each time it is looped over, a batch at a time."""
 

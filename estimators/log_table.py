@@ -43,7 +43,9 @@ def frame_table(frame: pd.DataFrame, names: Names) -> pd.DataFrame:
     return frame.iloc[:, list(places.values())].set_axis(list(places), axis=1)
 
 
-def file_tables(path: Path, names: Names, sheet: str | None) -> Iterator[pd.DataFrame]:
+def file_tables(
+    path: Path, names: Names, sheet: str | None, encoding: str | None
+) -> Iterator[pd.DataFrame]:
     """The log in pieces, with our column names, indexed by row number as a spreadsheet shows it.
 
     Numbers whose decimal mark is in no doubt are parsed. Everything else is left as text.
@@ -54,13 +56,13 @@ def file_tables(path: Path, names: Names, sheet: str | None) -> Iterator[pd.Data
         yield _sheet_table(path, names, sheet)
         return
     try:
-        yield from _text_tables(path, names)
+        yield from _text_tables(path, names, encoding)
     except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise SojournError(f"{path} is not a regular table: {str(error).strip()}") from None
 
 
-def _text_tables(path: Path, names: Names) -> Iterator[pd.DataFrame]:
-    content = read_text(path).encode()
+def _text_tables(path: Path, names: Names, encoding: str | None) -> Iterator[pd.DataFrame]:
+    content = read_text(path, encoding).encode()
     if b"\0" in content:
         raise SojournError(f"{path} is not a text table: it holds NUL bytes")
 

@@ -26,13 +26,15 @@ def read_log(
     terminal: Any = (),
     decimal: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Rollouts:
     """Read a CSV file, a workbook or a DataFrame with one row for each run of an option.
 
     It needs the columns `state`, `option`, `next_state` and `duration`, and may have `episode`,
     `terminated`, `censored`, `reward`, `end_reward` and `reward_rate`. `columns` maps these to
     your own names. Entering a `terminal` state ends the episode. `decimal` and `sheet` are needed
-    only where a file leaves them in doubt.
+    only where a file leaves them in doubt, and `encoding` only if it is neither Unicode nor
+    Western.
     """
     names, source = column_names(columns), path_or_frame
     if decimal not in (None, ".", ","):
@@ -41,7 +43,10 @@ def read_log(
         tables: Iterable[pd.DataFrame] = [frame := frame_table(source, names)]
         ordered = {kind: isinstance(frame[kind].dtype, pd.CategoricalDtype) for kind in MAX_LABELS}
     elif isinstance(source, str | PathLike):
-        tables, ordered = file_tables(Path(source), names, sheet), dict.fromkeys(MAX_LABELS, False)
+        tables, ordered = (
+            file_tables(Path(source), names, sheet, encoding),
+            dict.fromkeys(MAX_LABELS, False),
+        )
     else:
         raise SojournError(f"a log is a path or a DataFrame, not a {type(source).__name__}")
     ends = [terminal] if isinstance(terminal, str | int) else list(terminal)

@@ -53,28 +53,32 @@ def extremes(data: Rollouts, model: OptionModel, reward_range: Any) -> Extremes 
         sides = [_best_of_log(data, model, top) for top in signs * ending]
     else:
         lengths = [1 if option.one_step else option.timeout or np.inf for option in data.options]
-        tops = zip(signs * going_on, signs * ending, strict=True)
-        sides = [_best_of_steps(*top, np.array(lengths), model.gamma) for top in tops]
+        # However the states fall, β still ends a run at no less than its lowest rate.
+        lasting = model.gamma * np.array([1 - each.termination.min() for each in data.options])
+        runs = list(zip(lengths, lasting, strict=True))
+        sides = [
+            ([_best_run(*top, *run) for run in runs], max(top[1], _for_ever(top[0], model.gamma)))
+            for top in zip(signs * going_on, signs * ending, strict=True)
+        ]
     reward, value = map(np.array, zip(*sides, strict=True))
     return Extremes(signs[:, None] * reward, signs * value)
 
 
 def _for_ever(reward: float, discount: float) -> float:
     """The total of a reward that is repeated without end."""
-    return reward / (1 - discount) if discount < 1 else reward and reward * np.inf
+    return reward / (1 - discount) if discount < 1 else reward and float(reward) * np.inf
 
 
-def _best_of_steps(
-    going_on: float, ending: float, lengths: np.ndarray, gamma: float
-) -> tuple[np.ndarray, float]:
-    """The best r for options of at most `lengths` steps, and the best value."""
-    last, endless = max(going_on, ending), _for_ever(going_on, gamma)
-    if not np.isfinite(going_on):
-        return np.full(len(lengths), last), last
-    # The total moves one way with the length, so the shortest or the longest run is the best.
-    before = np.where(np.isinf(lengths), 0, lengths - 1)
-    longest = going_on * discounted_time(before, gamma) + gamma**before * last
-    return np.maximum(last, np.where(np.isinf(lengths), endless, longest)), max(ending, endless)
+def _best_run(going_on: float, ending: float, length: float, discount: float) -> float:
+    """The best r in at most `length` steps, from the best rewards of the two kinds of step.
+
+    The total moves one way with the length, so the shortest or the longest run is the best.
+    """
+    last = max(going_on, ending)
+    if going_on == -np.inf or length == np.inf:
+        return max(last, _for_ever(going_on, discount))
+    before = float(discounted_time(np.array(length - 1), discount))
+    return max(last, going_on * before + discount ** (length - 1) * last)
 
 
 def _best_of_log(data: Rollouts, model: OptionModel, top: float) -> tuple[np.ndarray, float]:

@@ -12,7 +12,7 @@ from ..core.jit import entry
 from ..core.law import Law
 from ..core.model import number_cells
 from ..core.rows import offsets
-from .intervals import Cells, Draws
+from .intervals import Cells, Draws, extra_weights
 
 # Runs or episodes beyond this many share their random weights, which keeps the weights in cache.
 _GROUPS = 1024
@@ -60,7 +60,7 @@ class RunEvidence:
         widths = np.diff(runs.first_cell)[pairs]
         start = np.concatenate([[0], np.cumsum(widths)])
         weights = rng.standard_exponential((min(_GROUPS, len(runs.group)), count))
-        unseen = rng.standard_exponential((len(pairs), count))
+        unseen = extra_weights(rng, (len(pairs), count))
         reward, exits = np.zeros((len(pairs), count)), np.zeros((start[-1], count))
         _reweigh(runs, pairs, start, weights, reward, unseen, exits)
         cells = np.repeat(runs.first_cell[pairs] - start[:-1], widths) + np.arange(start[-1])

@@ -99,6 +99,7 @@ def run_command(
 @click.option("--unknown", type=float, help="The value of a state that no run is seen to leave.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="Needed only if it is in doubt.")
 @click.option("--sheet", help="The sheet of a workbook. Needed only if it is in doubt.")
+@click.option("--encoding", help="Such as cp1251. Needed only if neither Unicode nor Western.")
 def estimate_command(log: str, out: Path, columns: tuple[str, ...], **settings: Any) -> None:
     """Estimate option models and values from a log: a CSV file or a workbook."""
     from .estimation import estimate

@@ -1,0 +1,28 @@
+"""A third-party environment with no table: learn over options, and check against an estimate."""
+
+import gymnasium as gym
+
+from sojourn import Option, agents, estimators, planners
+
+STICK, HIT = 0, 1
+env = gym.make("Blackjack-v1")  # an observation is (sum, dealer's card, usable ace)
+
+
+def draw_to(total):
+    return Option(lambda hand: HIT if hand[0] < total else STICK, 0.0, name=f"draw to {total}")
+
+
+opts = [draw_to(12), draw_to(17)]
+agent = agents.SMDPQLearning(env, opts, gamma=1.0, seed=0, epsilon=1.0).learn(60_000)
+
+data = estimators.rollout(env, opts, steps=60_000, seed=1)
+fit = estimators.monte_carlo(data, gamma=1.0, reward_range=(-1, 1))
+best = planners.solve(fit.model)
+low, high = fit.q_interval(value_range=(-1, 1))
+
+hand = data.state_labels.index("(13,10,0)")
+for index, option in enumerate(opts):
+    print(
+        f"13 against a ten, {option.name}: learned {agent.q[hand, index]:.2f}, estimated "
+        f"{best.q[hand, index]:.2f} ({low[hand, index]:.2f} to {high[hand, index]:.2f})"
+    )

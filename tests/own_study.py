@@ -1,0 +1,38 @@
+"""A user's study, options and agent, for the runner's tests to import by name."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+from sojourn import agents, options
+from sojourn.experiments import Findings, Setting, Study
+
+
+class Settings(Setting):
+    x: int = 1
+    pause: float = 0.0
+    die_once: str = ""  # a file; the worker that creates it then dies
+
+
+def each_seed(setting, seed):
+    if setting.x < 0:
+        raise RuntimeError("x is negative")
+    if setting.die_once and seed == 3 and not Path(setting.die_once).exists():
+        Path(setting.die_once).touch()
+        os._exit(1)
+    time.sleep(setting.pause)
+    return [{"value": setting.x * np.random.default_rng(seed).random(), "text": "=1+1"}]
+
+
+STUDY = Study("a test", Settings, lambda _, rows: Findings(f"{len(rows)} <rows>"), None, each_seed)
+
+
+def to_the_corner(env):
+    mdp = env.unwrapped.mdp
+    return [*options.primitives(mdp), options.subgoal(mdp, [mdp.n_states - 1])]
+
+
+def hasty(env, given, gamma, seed):
+    return agents.SMDPQLearning(env, given, gamma, seed, step_size=0.5)

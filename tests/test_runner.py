@@ -1,0 +1,159 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import distributed
+import pandas as pd
+import pytest
+
+from sojourn import SojournError, experiments
+from sojourn.experiments import folder
+from sojourn.experiments.cli import main
+
+OWN = "own_study:STUDY"
+HERE = Path(__file__).parent
+
+
+def run(out=None, **settings):
+    return experiments.run(OWN, out, **{"workers": 1, "seeds": 3, **settings})
+
+
+def command(*arguments, **variables):
+    return subprocess.Popen(
+        [sys.executable, "-m", "sojourn", *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": str(HERE), **variables},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+
+
+def test_lists_are_sweeps_and_the_folder_records_the_run(tmp_path):
+    rows = run(tmp_path, x=[1, 2], seed=5)
+    assert rows[["x", "seed"]].to_numpy().tolist() == [
+        [x, seed] for x in (1, 2) for seed in (5, 6, 7)
+    ]
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert (record["format"], record["complete"], record["run"]["seed_list"]) == (
+        1,
+        True,
+        [5, 6, 7],
+    )
+    assert record["run"]["settings"]["gamma"] == 0.9 and "numpy" in record["versions"]
+    saved = pd.read_csv(tmp_path / "results.csv")
+    assert saved["value"].tolist() == pytest.approx(rows["value"].tolist(), rel=1e-14)
+    assert set(saved["text"]) == {"'=1+1"}
+    assert "3 &lt;rows&gt;" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("study", "settings", "message"),
+    [
+        ("four-rooms", {"gama": 0.9}, "unknown key 'gama'; did you mean 'gamma'"),
+        ("four-rooms", {"env_args": {"slipp": 0}}, "did you mean 'slip'"),
+        ("four-rooms", {"agent_args": {"epsilom": 0}}, "did you mean 'epsilon'"),
+        ("four-rooms", {"options": "halways"}, "did you mean 'hallways'"),
+        ("four-rooms", {"options": "nowhere:f"}, "cannot be imported"),
+        ("four-rooms", {"gamma": [0.9, 2]}, "gamma: .*not 2"),
+        ("four-rooms", {"env": "sojourn/Sepsys-v0"}, "Sepsis"),
+        ("four-rooms", {"seeds": []}, "cannot be a list"),
+        ("four-room", {}, "did you mean 'four-rooms'"),
+    ],
+)
+def test_mistakes_are_refused_before_any_work(tmp_path, study, settings, message):
+    with pytest.raises(SojournError, match=message):
+        experiments.run(study, tmp_path / "out", **settings)
+    assert not (tmp_path / "out").exists()
+
+
+def test_nothing_is_overwritten(tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    for name in ("results.csv", "run.json"):
+        (tmp_path / name).write_text("mine")
+        with pytest.raises(SojournError, match=f"{name} is not"):
+            run(tmp_path)
+        assert contents() == {tmp_path / name: b"mine"}
+        (tmp_path / name).unlink()
+    run(tmp_path)
+    before = contents()
+    with pytest.raises(SojournError, match=r"different run \(it differs in x\)"):
+        run(tmp_path, x=2)
+    run(tmp_path)
+    assert contents() == before
+    (tmp_path / "results.csv").write_text("edited")
+    with pytest.raises(SojournError, match="has been changed"):
+        run(tmp_path)
+
+
+def test_two_processes_cannot_share_a_folder(tmp_path):
+    identity = {"command": "run", "settings": {}}
+    with folder.claimed(tmp_path, identity), pytest.raises(SojournError, match="another process"):
+        folder.claimed(tmp_path, identity).__enter__()
+
+
+def test_a_failing_piece_is_reported_and_the_others_kept(tmp_path, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(["run", OWN, "--out", str(tmp_path), "--set", "x=[1, -1]", "--workers", "1"])
+    assert stop.value.code == 1
+    assert "x = -1, seed 0 1 2" in (errors := capsys.readouterr().err) and "x is negative" in errors
+    assert pd.read_csv(tmp_path / "results.csv")["x"].tolist() == [1] * 10
+    assert not json.loads((tmp_path / "run.json").read_text())["complete"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+def test_a_stopped_run_goes_on_to_the_same_results(tmp_path, how):
+    arguments = "run", OWN, "--set", "pause=0.2", "--workers", 1, "--out", tmp_path / "stopped"
+    process = command(*arguments)
+    while len(pieces := list(tmp_path.glob("stopped/.sojourn/*.json"))) < 2:
+        assert process.poll() is None
+        time.sleep(0.02)
+    process.send_signal(getattr(signal, how))
+    assert process.wait() != 0
+    assert not (tmp_path / "stopped/results.csv").exists()
+    written = pieces[0].stat().st_mtime_ns
+    run(tmp_path / "stopped", seeds=10, pause=0.2)
+    run(tmp_path / "whole", seeds=10)
+    assert pieces[0].stat().st_mtime_ns == written
+    assert len({path.read_bytes() for path in tmp_path.glob("*/results.csv")}) == 1
+
+
+def test_results_depend_on_neither_workers_nor_hashing(tmp_path):
+    (tmp_path / "map.txt").write_text("S...\n.#..\n...G\n")
+    (tmp_path / "study.toml").write_text(
+        'study = "learners"\nmap_file = "map.txt"\noptions = "own_study:to_the_corner"\n'
+        'agent = ["smdp", "own_study:hasty"]\nsteps = 2000\nseeds = 2\n'
+    )
+    for workers in (1, 2):
+        arguments = (
+            "run",
+            tmp_path / "study.toml",
+            "--workers",
+            workers,
+            "--out",
+            tmp_path / str(workers),
+        )
+        assert command(*arguments, PYTHONHASHSEED=str(workers)).wait() == 0
+    assert len({path.read_bytes() for path in tmp_path.glob("*/results.csv")}) == 1
+    (tmp_path / "map.txt").write_text("S..G\n")
+    with pytest.raises(SojournError, match="differs in inputs"):
+        experiments.run(tmp_path / "study.toml", tmp_path / "1")
+
+
+def test_a_dask_cluster_survives_losing_a_worker(tmp_path, monkeypatch):
+    monkeypatch.chdir(HERE)
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.LocalCluster(**settings) as cluster:
+        rows = run(seeds=8, die_once=str(tmp_path / "died"), scheduler=cluster.scheduler_address)
+    assert (tmp_path / "died").exists()
+    assert rows.equals(run(seeds=8))

@@ -1,0 +1,155 @@
+import copy
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import as_env, assert_mean, exact, random_problem, stepwise
+
+from sojourn import Option, SojournError, envs, options
+from sojourn.envs import FixedDiscount, OptionsWrapper
+
+LOOP = [[[(1.0, 0, 1, False)]]]
+
+
+def first_step(env, option, **settings):
+    wrapped = OptionsWrapper(env, [option], 0.9, **settings)
+    wrapped.reset(seed=0)
+    return wrapped.step(0)
+
+
+@pytest.fixture(params=[lambda env: env, stepwise], ids=["route", "stepwise"])
+def path(request):
+    return request.param
+
+
+def test_an_option_collects_three_rewards(path):
+    _, reward, terminated, truncated, info = first_step(
+        path(as_env(LOOP)), Option(0, 0.0, timeout=3)
+    )
+    assert (reward, info["discount"], info["raw_reward"], info["duration"]) == pytest.approx(
+        (2.71, 0.729, 3, 3)
+    )
+    assert not (terminated or truncated or info["censored"])
+
+
+@pytest.mark.parametrize(("timeout", "censored"), [(None, True), (5, False)])
+def test_a_time_limit_censors_unless_the_option_ends_too(path, timeout, censored):
+    env = gym.wrappers.TimeLimit(as_env(LOOP, 5), 9)
+    *_, truncated, info = first_step(path(env), Option(0, 0.0, timeout=timeout))
+    assert (truncated, info["censored"], info["duration"]) == (True, censored, 5)
+
+
+def test_an_endless_option_is_cut_at_the_cap(path):
+    *_, truncated, info = first_step(path(as_env(LOOP)), Option(0, 0.0), max_duration=50)
+    assert (truncated, info["censored"], info["duration"]) == (True, True, 50)
+
+
+def test_the_fast_path_equals_stepping(rooms):
+    pair = [
+        OptionsWrapper(wrap(gym.make("sojourn/FourRooms-v0", max_episode_steps=37)), rooms[2], 0.9)
+        for wrap in (copy.copy, stepwise)
+    ]
+    rng = np.random.default_rng(0)
+    assert data_equivalence(*(env.reset(seed=1) for env in pair))
+    for _ in range(300):
+        option = rng.choice(np.flatnonzero(pair[0].action_masks()))
+        steps = [env.step(option) for env in pair]
+        assert data_equivalence(*steps)
+        if steps[0][2] or steps[0][3]:
+            assert data_equivalence(*(env.reset() for env in pair))
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 2**32), st.sampled_from([None, 400]))
+def test_sample_means_approach_the_exact_model(seed, limit):
+    env, _, opts = random_problem(seed, limit=limit)
+    model, best = exact(env, opts, 0.9)
+    wrapped = OptionsWrapper(env, opts, 0.9)
+    wrapped.reset(seed=seed)
+    for option in range(4):
+        samples = []
+        for _ in range(1500):
+            wrapped.reset(options={"state": 0})
+            state, reward, terminated, _, info = wrapped.step(option)
+            samples.append((reward, reward + (not terminated) * info["discount"] * best.v[state]))
+        assert_mean(samples, [model.reward[0, option], best.q[0, option]])
+
+
+def test_an_unavailable_option_raises_or_falls_back(rooms):
+    env, _, opts = rooms
+    strict, lenient = (
+        OptionsWrapper(copy.deepcopy(env), opts, 0.9, fallback=f) for f in (None, "up")
+    )
+    strict.reset(seed=0)
+    with pytest.raises(SojournError, match=r"not available in state '\(1,1\)'"):
+        strict.step(11)
+    with pytest.warns(UserWarning, match="wrapper"):
+        check_env(lenient)
+
+
+def test_wrappers_can_be_pickled_copied_and_rebuilt(rooms):
+    env = FixedDiscount(OptionsWrapper(gym.make("sojourn/FourRooms-v0"), rooms[2], 0.9))
+    rebuilt = gym.make(env.spec)
+    for each in (env, rebuilt):
+        each.reset(seed=3)
+        each.step(1)
+    twins = [pickle.loads(pickle.dumps(env)), copy.deepcopy(env), rebuilt]
+    expected = env.step(4)
+    assert all(data_equivalence(twin.step(4), expected) for twin in twins)
+
+
+def test_info_keeps_its_types_in_a_vector():
+    def make(reward):
+        paying = gym.wrappers.TransformReward(as_env(LOOP), lambda _: reward)
+        return OptionsWrapper(paying, [Option(0, 1.0)], 0.9)
+
+    vector = gym.vector.SyncVectorEnv([lambda: make(1), lambda: make(0.5)])
+    vector.reset(seed=0)
+    info = vector.step([0, 0])[4]
+    assert info["raw_reward"].tolist() == [1, 0.5]
+    assert (info["discount"].dtype, info["censored"].dtype) == (float, bool)
+
+
+def test_no_run_spans_a_vector_reset():
+    vector = gym.vector.SyncVectorEnv(
+        [lambda: OptionsWrapper(as_env(LOOP, 5), [Option(0, 0.0, timeout=3)], 0.9)]
+    )
+    vector.reset(seed=0)
+    assert [vector.step([0])[4]["duration"][0] for _ in range(5)] == [3, 2, 0, 3, 2]
+
+
+def test_functions_of_continuous_observations():
+    push = [Option(2, lambda seen: seen[1] < 0), Option(lambda _: 0, lambda seen: seen[1] > 0)]
+    env = OptionsWrapper(gym.make("MountainCar-v0"), push, 0.99)
+    env.reset(seed=0)
+    durations, terminated, truncated = [], False, False
+    while not (terminated or truncated):
+        _, reward, terminated, truncated, info = env.step(len(durations) % 2)
+        durations.append(info["duration"])
+        assert reward == pytest.approx(-(1 - 0.99 ** durations[-1]) / 0.01)
+    assert terminated and len(durations) < 8
+
+
+def test_fixed_discount_gives_the_true_values(rooms):
+    env, _, opts = rooms
+    best = exact(env, opts[4:], 0.9)[1]
+    fixed = FixedDiscount(OptionsWrapper(copy.deepcopy(env), opts[4:], 0.9))
+    fixed.reset(seed=0)
+    returns = []
+    for _ in range(6000):
+        state, total, weight, over = fixed.reset()[0], 0, 1, False
+        while not over:
+            state, reward, over, *_ = fixed.step(best.policy[state])
+            total, weight = total + weight * reward, weight * 0.9
+        returns.append(total)
+    assert_mean(returns, best.v[0])
+
+
+def test_fixed_discount_refuses_a_time_limit_inside():
+    env = gym.make("FrozenLake-v1")
+    with pytest.raises(SojournError, match="outside"):
+        FixedDiscount(OptionsWrapper(env, options.primitives(envs.to_mdp(env)), 0.9))
