@@ -1,6 +1,7 @@
 """What the cells of a log mean: labels, flags and numbers, as people write them."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,9 @@ _FLAGS = {
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", ""), False),
 }
 _MARKS = {".": "point", ",": "comma"}
+_PLAIN = re.compile(r"-?[0-9]*[.,]?[0-9]*").fullmatch
+_ONE_GROUP = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}").fullmatch
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([ '.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?").fullmatch
 
 
 def refuse_rows(column: Any, bad: np.ndarray, fault: str) -> None:
@@ -52,6 +56,13 @@ def flags(column: Any) -> np.ndarray:
     return meaning == 1
 
 
+def _ungrouped(text: str) -> str:
+    """A number without marks between its thousands, where there is no doubt what they are."""
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    grouped = None if _ONE_GROUP(text) else _GROUPED(text)
+    return text.replace(grouped[1], "") if grouped else text
+
+
 @dataclass
 class NumberReader:
     """Reads numbers, and checks that the whole log agrees on one decimal mark.
@@ -72,12 +83,11 @@ class NumberReader:
             )
             return numbers
         codes, found = distinct(column)
-        texts = [str(value).replace("−", "-") for value in found]
+        texts = [text if _PLAIN(text) else _ungrouped(text) for text in map(str, found)]
         for mark in _MARKS:
             marked = np.array([mark in text for text in texts])
-            grouping = re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(?!\d)").match
             doubt = marked & (mark == "," or point_may_group or self.decimal == ",")
-            doubt[doubt] = [bool(grouping(texts[i])) for i in np.flatnonzero(doubt)]
+            doubt[doubt] = [bool(_ONE_GROUP(texts[i])) for i in np.flatnonzero(doubt)]
             if self.decimal not in (None, mark):
                 for i in np.flatnonzero(doubt):
                     texts[i] = texts[i].replace(mark, "")
@@ -86,11 +96,8 @@ class NumberReader:
             self._note(self.shown, mark, column, (marked & ~doubt)[codes])
         pointed = np.array([text.replace(",", ".") for text in texts], object)
         numbers = np.asarray(pd.to_numeric(pointed, errors="coerce"), float)
-        hint = "" if self.decimal else " (for grouped thousands, give the decimal mark)"
         bad = np.isnan(numbers) & (pointed != "")
-        grouped = bad.any() and str(pointed[codes[bad[codes].argmax()]]).count(".") > 1
-        fault = f"{column.name} is {{!r}}, which is not a number{hint * int(grouped)}"
-        refuse_rows(column, bad[codes], fault)
+        refuse_rows(column, bad[codes], f"{column.name} is {{!r}}, which is not a number")
         return numbers[codes]
 
     def finish(self) -> None:

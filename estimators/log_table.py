@@ -44,7 +44,7 @@ def frame_table(frame: pd.DataFrame, names: Names) -> pd.DataFrame:
 
 
 def file_tables(
-    path: Path, names: Names, sheet: str | None, encoding: str | None
+    path: Path, names: Names, sheet: str | None, encoding: str | None, decimal: str | None
 ) -> Iterator[pd.DataFrame]:
     """The log in pieces, with our column names, indexed by row number as a spreadsheet shows it.
 
@@ -56,13 +56,14 @@ def file_tables(
         yield _sheet_table(path, names, sheet)
         return
     try:
-        yield from _text_tables(path, names, encoding)
+        yield from _text_tables(path, read_text(path, encoding).encode(), names, decimal)
     except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise SojournError(f"{path} is not a regular table: {str(error).strip()}") from None
 
 
-def _text_tables(path: Path, names: Names, encoding: str | None) -> Iterator[pd.DataFrame]:
-    content = read_text(path, encoding).encode()
+def _text_tables(
+    path: Path, content: bytes, names: Names, decimal: str | None
+) -> Iterator[pd.DataFrame]:
     if b"\0" in content:
         raise SojournError(f"{path} is not a text table: it holds NUL bytes")
 
@@ -72,8 +73,9 @@ def _text_tables(path: Path, names: Names, encoding: str | None) -> Iterator[pd.
 
     delimiter, skipped, header = _find_header([(each, top(each)) for each in ",;\t|"], names)
     places, spare = _places(header, names), len(header)
-    # Where semicolons part the fields, 1.200 may be twelve hundred.
-    parsed = [places[name] for name in NUMBERS if name in places and delimiter != ";"]
+    # Unless commas part the fields, 1.200 may be twelve hundred.
+    point_may_group = delimiter != "," or decimal == ","
+    parsed = [places[name] for name in NUMBERS if name in places and not point_may_group]
     pieces = pd.read_csv(
         io.BytesIO(content),
         sep=delimiter,
@@ -101,7 +103,7 @@ def _text_tables(path: Path, names: Names, encoding: str | None) -> Iterator[pd.
                 f"holds {delimiter!r} must be in quotes"
             )
         piece = piece[list(places.values())].set_axis(list(places), axis=1)
-        piece.attrs["point_may_group"] = delimiter == ";"
+        piece.attrs["point_may_group"] = point_may_group
         yield piece
 
 

@@ -44,7 +44,7 @@ def read_log(
         ordered = {kind: isinstance(frame[kind].dtype, pd.CategoricalDtype) for kind in MAX_LABELS}
     elif isinstance(source, str | PathLike):
         tables, ordered = (
-            file_tables(Path(source), names, sheet, encoding),
+            file_tables(Path(source), names, sheet, encoding, decimal),
             dict.fromkeys(MAX_LABELS, False),
         )
     else:

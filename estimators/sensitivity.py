@@ -23,7 +23,8 @@ def sensitivity(model: OptionModel, states: Any = None, unknown: Any = None) -> 
     `slope` is dQ/dδ for that pair, and `start_slope` the same for the mean value of the start
     states. `flip` is the δ at which the state's best choice changes, with the choices of other
     states held; it is negative if the option must be shorter, and infinite if no δ would do.
-    `states` limits the table to those states, and `unknown` is as for `solve`.
+    At a tie, slopes are those of `solve`'s policy. `states` limits the table to those states, and
+    `unknown` is as for `solve`.
     """
     best = solve(model, None, unknown)
     log_gamma = np.log(check_number("for sensitivity, gamma", model.gamma, 1e-300))

@@ -1,5 +1,6 @@
 """The `sojourn` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import io
 import sys
 import tomllib
 from pathlib import Path
@@ -62,7 +63,7 @@ def run_command(
     from .sweep import merged, starting_file
 
     if defaults:
-        click.echo(starting_file(study), nl=False)
+        click.echo(starting_file(study).encode(), nl=False)  # TOML is always UTF-8
         return
     settings = {} if seed is None else {"seed": seed}
     for change in changes:
@@ -139,6 +140,8 @@ def _setting(change: str) -> dict[str, Any]:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has γ
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         commands(arguments, "sojourn")
     except SojournError as error:

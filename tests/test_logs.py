@@ -109,7 +109,14 @@ def test_faults_are_named(read, text, cause):
 
 @pytest.mark.parametrize(
     ("written", "decimal", "number"),
-    [("1,500", ",", 1.5), ("1,500", ".", 1500), ("1.500", ",", 1500), ("1.500,5", ",", 1500.5)],
+    [
+        ("1,500", ",", 1.5),
+        ("1,500", ".", 1500),
+        ("1.500", ",", 1500),
+        ("1.500,5", None, 1500.5),
+        ("1,234,567", None, 1234567),
+        ("1\u00a0500,5", None, 1500.5),
+    ],
 )
 def test_the_decimal_mark_settles_a_doubt(read, written, decimal, number):
     text = EUROPEAN.replace("1,5", written).replace("0,25", "0")
