@@ -59,7 +59,3 @@ def compare(task):
 def main():
     for line in Parallel(-1, return_as="generator")(delayed(compare)(task) for task in TASKS):
         print(line, flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,100 @@
+"""Whole jobs, each in a new process: seconds, and the peak memory of its largest process."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import pandas as pd
+
+from sojourn.experiments.study import study_names
+
+PLAN = """
+import gymnasium as gym
+from sojourn import envs, options, planners
+env = gym.make("sojourn/Rooms-v0", rows={0}, columns={0}, size={1})
+planners.solve(planners.option_model(envs.to_mdp(env), options.hallways(env), 0.999))
+"""
+FIT = "from sojourn.estimators import *; monte_carlo(read_log({!r}), 0.99)"
+# A child inherits its parent's peak memory, so jobs are started by a small process of their own.
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def timed(name, *arguments, rounds=1, **variables):
+    def once():
+        began = perf_counter()
+        command = [sys.executable, "-c", METER, sys.executable, *map(str, arguments)]
+        peak = int(subprocess.check_output(command, env={**os.environ, **variables}))
+        return perf_counter() - began, peak
+
+    seconds, peak = min(once() for _ in range(rounds))
+    print(f"{name:<58}{seconds:>8.2f} s{peak / 1e6:>8.2f} GB", flush=True)
+    return seconds
+
+
+def write_log(path, rows, **dialect):
+    rng, states = np.random.default_rng(0), np.array([f"stage {i}" for i in range(50)])
+    columns = {
+        "episode": np.arange(rows) // 10,
+        "state": pd.Categorical.from_codes(rng.integers(50, size=rows), states),
+        "option": pd.Categorical.from_codes(
+            rng.integers(3, size=rows), ["watch", "treat", "refer"]
+        ),
+        "next_state": pd.Categorical.from_codes(rng.integers(50, size=rows), states),
+        "duration": (0.01 + rng.exponential(20, rows)).round(2),
+        "reward": rng.random(rows).round(6),
+        "censored": np.arange(rows) % 10 == 9,
+    }
+    pd.DataFrame(columns).to_csv(path, index=False, **dialect)
+    return str(path)
+
+
+def main():
+    for module in ("gymnasium", "sojourn"):
+        timed(f"import {module}", "-c", f"import {module}", rounds=5)
+    timed("sojourn --help", "-m", "sojourn", "--help", rounds=5)
+    for name in ("FourRooms", "Sepsis", "ICUSepsis"):
+        timed(
+            f"import and make {name}",
+            "-c",
+            f"import gymnasium; gymnasium.make('sojourn:sojourn/{name}-v0')",
+            rounds=2,
+        )
+    timed("hallways, model and solve: 99,265 cells, 25 rooms", "-c", PLAN.format(5, 63), rounds=2)
+    timed("hallways, model and solve: 10,180 cells, 100 rooms", "-c", PLAN.format(10, 10), rounds=2)
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = (Path(scratch, str(number)) for number in range(100))
+        log = Path(scratch, "log.csv")
+        timed("read and fit 1,000,000 rows", "-c", FIT.format(write_log(log, 10**6)), rounds=2)
+        timed("read and fit 10,000,000 rows", "-c", FIT.format(write_log(log, 10**7)))
+        estimate = "-m", "sojourn", "estimate", log, "--gamma", 0.99, "--reward-range", 0, 1
+        timed("sojourn estimate on them, with intervals", *estimate, "--out", next(folders))
+        timed(
+            "read and fit them with semicolons and decimal commas",
+            "-c",
+            FIT.format(write_log(log, 10**7, sep=";", decimal=",")),
+        )
+
+        def study(label, name, *more, **variables):
+            return timed(
+                label, "-m", "sojourn", "run", name, "--out", next(folders), *more, **variables
+            )
+
+        cache = {"NUMBA_CACHE_DIR": str(next(folders))}
+        for label in ("first run, compiling", "later runs"):
+            study(f"sojourn run four-rooms, {label}", "four-rooms", **cache)
+        for name in set(study_names()) - {"four-rooms"}:
+            study(f"sojourn run {name}", name)
+        long = "--set", "agent=smdp", "--set", "steps=200_000_000", "--set", "seeds=24"
+        one, two = (
+            study(f"a long study on {n} worker(s)", "learners", *long, "--workers", n)
+            for n in (1, 2)
+        )
+        print(f"two workers are {one / two:.2f}x one")

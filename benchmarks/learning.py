@@ -1,0 +1,70 @@
+"""Learners, in primitive steps a second on one core: ours, then the rival's."""
+
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import plain_numba
+from simple_options_rival import rival_steps
+from timing import race, show_rates
+
+from sojourn import agents, envs, estimators, options
+
+SAME = {"step_size": 1 / 8, "epsilon": 0.1}
+STEPS, RIVAL_STEPS = 10_000_000, 20_000
+MAPS = {
+    "four rooms": ("sojourn/FourRooms-v0", {}, 0.9),
+    "10,004 cells in 4 rooms": ("sojourn/Rooms-v0", {"rows": 2, "columns": 2, "size": 50}, 0.99),
+    "10,180 cells in 100 rooms": (
+        "sojourn/Rooms-v0",
+        {"rows": 10, "columns": 10, "size": 10},
+        0.99,
+    ),
+}
+
+
+def yardstick(mdp, opts, gamma):
+    def stacked(part):
+        parts = (True if getattr(o, part) is None else getattr(o, part) for o in opts)
+        return np.array([np.broadcast_to(each, mdp.n_states) for each in parts])
+
+    tables = stacked("policy"), stacked("termination"), stacked("initiation").T.copy()
+    return partial(
+        plain_numba.learn, *plain_numba.pack(mdp.to_table()), *tables, 0, gamma, STEPS, 0
+    )
+
+
+def compare(name, env, gamma):
+    mdp, opts = envs.to_mdp(env), options.standard(env)
+    smdp, intra, recording, plain = STEPS / race(
+        lambda: agents.SMDPQLearning(env, opts, gamma, 0, **SAME).learn(STEPS),
+        lambda: agents.IntraOptionQLearning(env, opts, gamma, 0, **SAME).learn(STEPS),
+        lambda: estimators.rollout(env, opts, STEPS, 0),
+        yardstick(mdp, opts, gamma),
+        rounds=3,
+    )
+    # It runs on to warm its caches, and only its learning is timed.
+    macro_only, both = RIVAL_STEPS / race(
+        *(rival_steps(env, opts, gamma, RIVAL_STEPS, intra) for intra in (False, True)), rounds=3
+    )
+    show_rates(f"SMDP Q-learning / plain Numba, {name}", smdp, plain, 2)
+    show_rates(f"SMDP Q-learning / simpleoptions, {name}", smdp, macro_only, 500)
+    show_rates(f"intra-option / simpleoptions, {name}", intra, both, 500)
+    show_rates(f"rollout / plain Numba, {name}", recording, plain, 1)
+
+
+def main():
+    for name, (env_id, settings, gamma) in MAPS.items():
+        compare(name, gym.make(env_id, **settings), gamma)
+    env = gym.make("sojourn/FourRooms-v0")
+    opts = options.standard(env)
+    others = {
+        "option-critic": (agents.OptionCritic(env, 4, 0.9, 0), 3_000_000),
+        "model-based": (agents.ModelBased(env, opts, 0.9, 0), 300_000),
+        "SMDP Q-learning through env.step": (
+            agents.SMDPQLearning(gym.Wrapper(env), opts, 0.9, 0),
+            100_000,
+        ),
+    }
+    for name, (agent, steps) in others.items():
+        print(f"{name}, four rooms: {steps / race(partial(agent.learn, steps))[0] / 1e6:.3g}M/s")

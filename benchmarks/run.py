@@ -1,0 +1,18 @@
+"""Every speed figure, as ratios measured side by side.
+
+python benchmarks/run.py [SECTION ...]
+"""
+
+import sys
+from importlib import import_module
+
+SECTIONS = ("learning", "planning", "stepping", "estimating", "commands")
+SLOW = ("growth", "sample_efficiency", "defaults", "interval_coverage")  # run only when named
+
+if __name__ == "__main__":
+    if strange := set(sys.argv[1:]) - {*SECTIONS, *SLOW}:
+        sys.exit(f"unknown section {strange.pop()}; choose from {', '.join(SECTIONS + SLOW)}")
+    for section in sys.argv[1:] or SECTIONS:
+        module = import_module(section)
+        print(f"\n{module.__doc__.splitlines()[0]}")
+        module.main()
