@@ -1,0 +1,97 @@
+"""The manual and the examples run, and say what is there."""
+
+import inspect
+import re
+import runpy
+import sys
+import tomllib
+from functools import reduce
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import sojourn
+from sojourn.experiments.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def run_script(path, monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", [str(path), *map(str, arguments)])
+    return runpy.run_path(str(path), run_name="__main__")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.stem)
+def test_the_python_on_a_page_runs_as_one_script(page, tmp_path, monkeypatch):
+    """The pages hold their own assertions."""
+    monkeypatch.chdir(tmp_path)
+    Path("page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
+    run_script("page.py", monkeypatch)
+
+
+@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "toml")])
+def test_each_toml_file_runs(text, tmp_path, capsys):
+    (file := tmp_path / "shown.toml").write_text(text, "utf-8")
+    running = ["run", "--workers=1", f"--out={tmp_path}"]
+    with pytest.raises(SystemExit, match="0"):
+        main([*(running if "study" in tomllib.loads(text) else ["solve"]), str(file)])
+    assert "best" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_has_every_public_name_with_its_real_arguments():
+    sections = (ROOT / "docs/api.md").read_text("utf-8").split("\n## `")[1:]
+    assert len(sections) == 7
+    for section in sections:
+        module = reduce(getattr, section.partition("`")[0].split(".")[1:], sojourn)
+        for name in module.__all__:
+            assert inspect.ismodule(getattr(module, name)) or re.search(rf"`{name}\b", section)
+        first_cells = " ".join(re.findall(r"^\| (`.*?`) \|", section, re.M))
+        for name, arguments in re.findall(r"`([\w.]+)\((.*?)\)`", first_cells):
+            real = inspect.signature(reduce(getattr, name.split("."), module)).parameters
+            shown = arguments.split(", ")
+            assert [each for each in real if each != "self"][: len(shown)] == shown, name
+
+
+def test_a_map_of_your_own(monkeypatch):
+    job = run_script(ROOT / "examples/own_map.py", monkeypatch)
+    assert job["regret"] < 0.02 * job["best"].v[0]
+    assert job["agent"].v == pytest.approx(job["best"].v, abs=0.03)
+
+
+def test_an_environment_with_no_table(monkeypatch):
+    job = run_script(ROOT / "examples/no_table.py", monkeypatch)
+    hand = job["hand"]
+    assert not job["agent"].compiled
+    # Standing on 13 wins only if the dealer's ten busts, which an endless deck does 21.2% of times.
+    assert job["low"][hand, 0] < 2 * 0.212 - 1 < job["high"][hand, 0]
+    assert job["high"][hand, 0] - job["low"][hand, 0] < 0.2
+
+
+def test_a_spreadsheet_of_visits(tmp_path, monkeypatch):
+    values = run_script(ROOT / "examples/clinic_visits.py", monkeypatch, tmp_path)["values"]
+    flaring = values[values["state"] == "flaring"].set_index("option")
+    assert flaring.loc["treat", "q_low"] > flaring.loc["watch", "q_high"]
+    assert (tmp_path / "report.html").exists()
+
+
+def test_the_trial(tmp_path, monkeypatch):
+    run_script(ROOT / "examples/prednisone_trial.py", monkeypatch, tmp_path)
+    values = pd.read_csv(tmp_path / "values.csv")
+    assert len(values) == 4
+    assert values["q"].between(values["q_low"], values["q_high"]).all()
