@@ -1,5 +1,6 @@
 """Learners, in primitive steps a second on one core: ours, then the rival's."""
 
+import gc
 from functools import partial
 
 import gymnasium as gym
@@ -43,10 +44,9 @@ def compare(name, env, gamma):
         yardstick(mdp, opts, gamma),
         rounds=3,
     )
-    # It runs on to warm its caches, and only its learning is timed.
-    macro_only, both = RIVAL_STEPS / race(
-        *(rival_steps(env, opts, gamma, RIVAL_STEPS, intra) for intra in (False, True)), rounds=3
-    )
+    rivals = [rival_steps(env, opts, gamma, RIVAL_STEPS, each) for each in (False, True)]
+    gc.freeze()  # it collects garbage after each run, and should not pay for ours
+    macro_only, both = RIVAL_STEPS / race(*rivals, rounds=3)
     show_rates(f"SMDP Q-learning / plain Numba, {name}", smdp, plain, 2)
     show_rates(f"SMDP Q-learning / simpleoptions, {name}", smdp, macro_only, 500)
     show_rates(f"intra-option / simpleoptions, {name}", intra, both, 500)

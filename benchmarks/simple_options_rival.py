@@ -57,6 +57,7 @@ class Table(BaseEnvironment):
 
 class Hallway(BaseOption):
     def __init__(self, option, moves):
+        self.name = option.name  # the agent runs copies, which must count as the same option
         self.starts, self.beta = option.initiation.tolist(), option.termination.tolist()
         self.moves = [moves[action] for action in option.policy]
 
@@ -70,16 +71,16 @@ class Hallway(BaseOption):
         return self.beta[state]
 
     def __hash__(self):
-        return id(self)
+        return hash(self.name)
 
     def __eq__(self, other):
-        return self is other
+        return isinstance(other, Hallway) and self.name == other.name
 
     def __ne__(self, other):
-        return self is not other
+        return not self == other
 
     def __str__(self):
-        return "hallway"
+        return self.name
 
     __repr__ = __str__
 

@@ -1,0 +1,198 @@
+"""Each public function at one size and ten times it: seconds, and peak Python and NumPy memory.
+
+Words after `python benchmarks/growth.py` choose the jobs whose names hold them.
+"""
+
+import sys
+import tempfile
+import tracemalloc
+from functools import cache, partial
+from pathlib import Path
+from time import perf_counter
+
+import gymnasium as gym
+import numpy as np
+from commands import write_log
+from planning import random_sparse
+
+from sojourn import MDP, Option, agents, envs, estimators, experiments, options, planners
+from sojourn.experiments import plots
+
+GAMMA = 0.97
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+@cache
+def rooms(n):
+    """3n rooms of 144 cells, so that options grow in number with the map."""
+    env = gym.make("sojourn/Rooms-v0", rows=3, columns=n, size=12)
+    return env, envs.to_mdp(env), options.standard(env)
+
+
+@cache
+def hall(n):
+    """Four rooms, with about 4,000n cells in all."""
+    env = gym.make("sojourn/Rooms-v0", rows=2, columns=2, size=round(32 * n**0.5))
+    return env, envs.to_mdp(env), options.standard(env)
+
+
+@cache
+def wide(n):
+    """300 states, with up to 20n outcomes for each action, and stochastic options."""
+    mdp, rng = MDP.from_arrays(*random_sparse(300, 20 * n)[:2]), np.random.default_rng(0)
+    opts = [Option(rng.dirichlet(np.ones(8), 300), rng.uniform(0.1, 0.5, 300)) for _ in range(4)]
+    return envs.TabularEnv(mdp), mdp, opts
+
+
+@cache
+def model(world, n, gamma=GAMMA):
+    return planners.option_model(*world(n)[1:], gamma)
+
+
+@cache
+def data(world, n):
+    return estimators.rollout(world(n)[0], world(n)[2], 300_000 * n, 0, starts="uniform")
+
+
+@cache
+def fit(world, n):
+    return estimators.monte_carlo(data(world, n), GAMMA)
+
+
+@cache
+def episodes(n):
+    env = gym.make("sojourn/Sepsis-v0")
+    return estimators.rollout(env, options.standard(env), 300_000 * n, 0)
+
+
+@cache
+def log(n):
+    return write_log(Path(SCRATCH.name, f"{n}.csv"), 100_000 * n)
+
+
+def timed(n):
+    return [*rooms(1)[2][:4], Option(np.full((rooms(1)[1].n_states, 4), 0.25), 0.01, None, 20 * n)]
+
+
+def by_function(n):
+    return [Option(lambda s, a=a: (s + a) % 4, lambda s: s % 3 == 0) for a in range(4)]
+
+
+def stages(n):
+    actions = {s: {a: (s * a, {s: 0.5, (s + a) % 50: 0.5}) for a in (1, 2, 3)} for s in range(50)}
+    return [planners.Stage(actions)] * 50 * n, dict.fromkeys(range(50), 0)
+
+
+def wrap(env, opts, steps):
+    wrapped = envs.OptionsWrapper(env, opts, GAMMA)
+    info, rng = wrapped.reset(seed=0)[1], np.random.default_rng(0)
+    while steps > 0:
+        *_, over, _, info = wrapped.step(rng.choice(info["action_mask"].nonzero()[0]))
+        steps -= info["duration"]
+        info = wrapped.reset()[1] if over else info
+
+
+def learn(learner, world, n, steps, wrapper=lambda env: env, **settings):
+    env, _, opts = world(n)
+    given = 4 if learner is agents.OptionCritic else opts
+    return learner(wrapper(env), given, GAMMA, 0, **settings).learn(steps * n).q
+
+
+def report(n):
+    with tempfile.TemporaryDirectory() as out:
+        experiments.estimate(log(n), GAMMA, out, reward_range=(0, 1))
+
+
+def draw(n):
+    figure, (ax,) = plots.panels()
+    best = planners.solve(model(hall, n))
+    plots.policy_map(plots.value_map(ax, hall(n)[0], best.v), *hall(n)[::2], best.policy)
+    figure.savefig(Path(SCRATCH.name, "map.png"))
+
+
+def jobs(n):
+    """By name, a function to time. What it needs is cached by a first, untimed call."""
+    for world in (rooms, hall, wide):
+        yield from ((f"{name}, {world.__name__}", job) for name, job in jobs_on(world, n).items())
+    yield from {
+        "make a map and its hallways, rooms": lambda: rooms.__wrapped__(n),
+        "make a map and its hallways, hall": lambda: hall.__wrapped__(n),
+        "subgoal": lambda: options.subgoal(hall(n)[1], [0]),
+        "protocol": lambda: options.protocol(hall(n)[1], "up", {"row": 1}, 5),
+        "eigenoptions": lambda: options.eigenoptions(hall(n)[1], 4),
+        "betweenness (quadratic)": lambda: options.betweenness(rooms(n)[1], 4),
+        "from_table": lambda: MDP.from_table(hall(n)[1].to_table()),
+        "solve at gamma 1": lambda: planners.solve(model(hall, n, 1.0), None),
+        "option_model, longer timeout": lambda: planners.option_model(rooms(1)[1], timed(n), GAMMA),
+        "option_model, functions": lambda: planners.option_model(hall(n)[1], by_function(n), GAMMA),
+        "joint_law": lambda: planners.joint_law(*rooms(n)[1:], GAMMA, tol=1e-6),
+        "solve_stages": lambda: planners.solve_stages(*stages(n)).to_frame(),
+        "OptionsWrapper, functions": lambda: wrap(rooms(1)[0], by_function(n), 10_000 * n),
+        "vector copies": lambda: gym.make_vec("sojourn/Sepsis-v0", 1000 * n).reset(seed=0),
+        "Python driver": lambda: learn(agents.SMDPQLearning, rooms, n, 30_000, gym.Wrapper),
+        "learning with a horizon": lambda: learn(agents.SMDPQLearning, wide, 1, 10**6, horizon=n),
+        "check_semi_markov": lambda: estimators.check_semi_markov(episodes(n)),
+        "read_log": lambda: estimators.read_log(log(n)),
+        "estimate, with its report": partial(report, n),
+        "value and policy maps": partial(draw, n),
+    }.items()
+
+
+def jobs_on(world, n):
+    env, mdp, opts = world(n)
+    last = np.flatnonzero(opts[-1].initiation)[0] if world is not wide else 0
+
+    def stepwise(estimator):
+        return estimator(data(world, n), opts, GAMMA)
+
+    return {
+        "option_model": lambda: planners.option_model(mdp, opts, GAMMA),
+        "solve": lambda: planners.solve(model(world, n)).q,
+        "evaluate": lambda: planners.evaluate(model(world, n), np.zeros(mdp.n_states)),
+        "outcomes": lambda: planners.outcomes(mdp, opts[-1], last, GAMMA),
+        "solve_interrupted": lambda: planners.solve_interrupted(mdp, opts, GAMMA),
+        "solve_horizon": lambda: planners.solve_horizon(mdp, opts, 20),
+        "OptionsWrapper": lambda: wrap(env, opts, 10_000 * n),
+        "rollout": lambda: data.__wrapped__(world, n).to_frame(GAMMA),
+        "monte_carlo": lambda: fit.__wrapped__(world, n).to_frame(),
+        "certainty_equivalent": partial(stepwise, estimators.certainty_equivalent),
+        "intra_option": partial(stepwise, estimators.intra_option),
+        "reward_interval": lambda: fit(world, n).reward_interval(),
+        "transition_interval": lambda: fit(world, n).transition_interval(0, 0),
+        "q_interval": lambda: fit(world, n).q_interval(),
+        "propagate": lambda: estimators.propagate(model(world, n), fit(world, n).model),
+        "regret": lambda: estimators.regret(model(world, n), fit(world, n).model, 0),
+        "sensitivity of 50 states": lambda: estimators.sensitivity(model(world, n), range(50)),
+        "learn_offline": lambda: agents.learn_offline(data(world, n), GAMMA, unknown=0),
+        "SMDPQLearning": lambda: learn(agents.SMDPQLearning, world, n, 10**6, interrupt=True),
+        "IntraOptionQLearning": lambda: learn(agents.IntraOptionQLearning, world, n, 10**6),
+        "ModelBased": lambda: learn(agents.ModelBased, world, n, 10**5),
+        "OptionCritic": lambda: learn(agents.OptionCritic, world, n, 10**6),
+    }
+
+
+def measure(job):
+    job()
+    began = perf_counter()
+    job()
+    seconds = perf_counter() - began
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds, peak / 1e6
+
+
+def main(words=()):
+    for (name, small), (_, large) in zip(jobs(1), jobs(10), strict=True):
+        if not words or any(word in name for word in words):
+            (time, size), (more_time, more_size) = measure(small), measure(large)
+            print(
+                f"{name:<38}{time:>8.3f}{more_time:>8.3f} s{more_time / time:>6.1f}x"
+                f"{size:>8.1f}{more_size:>8.1f} MB{more_size / size:>6.1f}x",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
