@@ -1,6 +1,6 @@
 """Side-by-side timing."""
 
-from time import perf_counter
+from time import perf_counter, sleep
 
 import numpy as np
 
@@ -10,6 +10,7 @@ def race(*jobs, rounds=5):
     times = np.empty((rounds + 1, len(jobs)))
     for row in times:
         for index, job in enumerate(jobs):
+            sleep(0.05)  # until the last job's BLAS threads stop spinning
             began = perf_counter()
             job()
             row[index] = perf_counter() - began

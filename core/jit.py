@@ -1,6 +1,7 @@
 """How the package compiles: `kernel` for inner pieces, `entry` for what Python calls."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -21,7 +22,7 @@ ANY_SUM_ORDER = {"reassoc", "contract"}
 # A structured array. In compiled code, its elements have their fields as attributes.
 Records = Any
 
-_ENTRIES_PER_THREAD = 500_000
+_ENTRIES_PER_THREAD = 250_000
 
 
 def kernel(function: Callable[..., Any], **settings: Any) -> Any:
@@ -59,8 +60,8 @@ def source_digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
-def in_parallel(function: Any, count: int, entries: int, *arguments: Any) -> None:
-    """Call `function(low, high, *arguments)` over `range(count)`, on threads if that pays.
+def in_parallel(function: Any, count: int, entries: int, *arguments: Any) -> list[Any]:
+    """The results of `function(low, high, *arguments)` over `range(count)`, in parts if it pays.
 
     `entries` is the size of the work. `NUMBA_NUM_THREADS` caps the threads. Numba's own
     parallel loops are avoided because they do not survive a fork.
@@ -68,11 +69,14 @@ def in_parallel(function: Any, count: int, entries: int, *arguments: Any) -> Non
     most = vars(numba.core.config)["NUMBA_NUM_THREADS"]
     threads = min(most, entries // _ENTRIES_PER_THREAD)
     if threads <= 1:
-        function(0, count, *arguments)
-        return
+        return [function(0, count, *arguments)]
     edges = [count * part // threads for part in range(threads + 1)]
-    with ThreadPoolExecutor(threads - 1) as pool:
-        others = [pool.submit(function, *edges[i : i + 2], *arguments) for i in range(1, threads)]
-        function(0, edges[1], *arguments)
-        for other in others:
-            other.result()
+    pool = _pool(os.getpid())
+    others = [pool.submit(function, *edges[i : i + 2], *arguments) for i in range(1, threads)]
+    return [function(0, edges[1], *arguments), *(other.result() for other in others)]
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork's copy has no threads."""
+    return ThreadPoolExecutor()

@@ -138,7 +138,7 @@ class MDP:
         by_action = reward.shape == shape and not sparse.issparse(reward)
         rows = Rows.of(matrix)
         if by_action and terminal is None and usable.all():
-            never = np.zeros(len(rows.weight), bool)
+            never = np.broadcast_to(False, len(rows.weight))
             return _checked(rows, never, reward.copy(), usable, initial, copy=copy, **naming)
         # Each feasible pair gets an outcome of chance 0 too, so that an empty row is refused.
         taken = usable.ravel()[rows.owners()]

@@ -86,8 +86,9 @@ class TabledOption:
 
 def tabulate(options: Sequence[Option], domain: Domain) -> list[TabledOption]:
     """The options over `domain`. One that would take an infeasible action is refused."""
+    live: Any = domain.feasible.any(axis=1)
     tabled = [
-        _tabulate_one(option, label, domain)
+        _tabulate_one(option, label, domain, live)
         for label, option in zip(option_labels(options), options, strict=True)
     ]
     if domain.mdp is not None and not domain.mdp.feasible.all():
@@ -110,7 +111,7 @@ def require_markov(options: Sequence[TabledOption], method: str) -> None:
             )
 
 
-def _tabulate_one(option: Option, label: Any, domain: Domain) -> TabledOption:
+def _tabulate_one(option: Option, label: Any, domain: Domain, live: np.ndarray) -> TabledOption:
     states, n_actions = domain.state_labels, len(domain.action_labels)
     n_states = len(states)
 
@@ -127,7 +128,7 @@ def _tabulate_one(option: Option, label: Any, domain: Domain) -> TabledOption:
         return values - domain.first_action if name == "policy" and values.ndim == 1 else values
 
     def require(valid: Any, fault: str) -> None:
-        if not np.all(valid):
+        if not (valid.all() if isinstance(valid, np.ndarray) else valid):
             raise SojournError(
                 f"option {label!r}, state {states[int(np.argmin(valid))]!r}: {fault}"
             )
@@ -144,7 +145,7 @@ def _tabulate_one(option: Option, label: Any, domain: Domain) -> TabledOption:
     beta = part("termination", (), (n_states,))
     require((beta >= 0) & (beta <= 1), "the termination probability must be from 0 to 1")
     if option.initiation is None:
-        initiation: Any = domain.feasible.any(axis=1)
+        initiation = live
     else:
         initiation = part("initiation", (n_states,))
         if initiation.dtype != bool:

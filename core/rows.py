@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .jit import entry, in_parallel, summing_kernel
+from .jit import entry, in_parallel, kernel, summing_kernel
 
 # SciPy's sparse arrays carry no usable type information.
 Sparse = Any
@@ -52,11 +52,15 @@ class Rows(NamedTuple):
         """The row of every entry."""
         return np.repeat(np.arange(self.height), np.diff(self.start))
 
+    def unscaled(self) -> Sparse:
+        """A sparse array of the weights as they are stored, sharing their memory."""
+        start = self.start.astype(np.int32 if len(self.weight) < 2**31 else np.int64)
+        parts = self.weight, self.columns(), start
+        return sparse.csr_array(parts, shape=(self.height, self.width))
+
     def sparse(self) -> Sparse:
         """A new sparse array with no repeated columns and no stored zeros."""
-        start = self.start.astype(np.int32 if len(self.weight) < 2**31 else np.int64)
-        parts = (self.scale * self.weight, self.columns().copy(), start)
-        matrix = sparse.csr_array(parts, shape=(self.height, self.width))
+        matrix = self.scale * self.unscaled()
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
         return matrix
@@ -101,12 +105,19 @@ def _multiply(low: int, high: int, rows: Rows, values: np.ndarray, product: np.n
 @entry
 def _copy_rows(low: int, high: int, rows: Rows, chosen: np.ndarray, taken: Rows) -> None:
     for row in range(low, high):
-        source, target = rows.start[chosen[row]], taken.start[row]
-        length = taken.start[row + 1] - target
-        for i in range(length):
-            taken.weight[np.uint64(target + i)] = rows.weight[np.uint64(source + i)]
-        for i in range(length if len(rows.column) else 0):
-            taken.column[np.uint64(target + i)] = rows.column[np.uint64(source + i)]
+        copy_row(rows, chosen[row], taken, row)
+
+
+@kernel
+def copy_row(rows: Rows, row: int, target: Rows, place: int) -> int:
+    """Write one row where row `place` of `target` starts. Returns where it stops."""
+    source, start = rows.start[row], target.start[place]
+    length = rows.start[row + 1] - source
+    for i in range(length):
+        target.weight[np.uint64(start + i)] = rows.weight[np.uint64(source + i)]
+    for i in range(length if len(rows.column) else 0):
+        target.column[np.uint64(start + i)] = rows.column[np.uint64(source + i)]
+    return start + length
 
 
 def offsets(owners: np.ndarray, count: int) -> np.ndarray:

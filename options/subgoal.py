@@ -80,7 +80,7 @@ def _plan(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     ceiling = guess.v.copy()
     if not relax(problem, guess, 1e-13, relative=True):
         np.clip(np.nan_to_num(guess.v), 0, ceiling, out=guess.v)
-        gauss_seidel(problem, guess, 1e-13)
+        gauss_seidel(problem, guess.order, guess.v, 1e-13)
     q = problem.reward + problem.rows.times(guess.v)
     return guess.v, problem.best(1.0 * (q >= (1 - _TIE) * q[problem.best(q)][problem.nodes()]))
 

@@ -14,7 +14,7 @@ from ..core.rows import Sparse
 Solver = Callable[[np.ndarray], np.ndarray]
 
 _ALWAYS_DENSE = 150  # states
-_NARROW_BAND = 32
+NARROW_BAND = 32
 _CHEAP_FILL = 600  # a bandwidth up to which sparse factors stay affordable
 _KRYLOV_STEPS = 150
 
@@ -25,7 +25,7 @@ def solver(matrix: Sparse) -> Solver:
     if not matrix.nnz:
         return np.copy
     below, above = bandwidths(matrix)
-    if below + above <= max(_NARROW_BAND, 4 * matrix.nnz // size) < size // 3:
+    if below + above <= max(NARROW_BAND, 4 * matrix.nnz // size) < size // 3:
         return _banded(matrix, below, above)
     if size <= _ALWAYS_DENSE or matrix.nnz > size * size / 20:
         factors, pivots, _ = lapack.dgetrf(np.eye(size) - matrix.toarray(), overwrite_a=True)

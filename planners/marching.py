@@ -7,15 +7,15 @@ import heapq
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ..core.jit import entry, kernel
 from ..core.rows import Rows, dot
 from .problem import Problem
 
 _MOST_LOOK_AHEAD = 0.4  # over-relaxation diverges as this nears one half
-_SWEEPS_PER_CHOICE = 3
+_SWEEPS_PER_CHOICE = 24
 _PATIENCE = 8
+_TINY = 1e-290
 
 
 class March(NamedTuple):
@@ -30,48 +30,88 @@ def march(problem: Problem) -> March:
     A choice is valued as if every move to a node that is not yet settled stayed in place. So each
     chosen row leaks, or can move to a node that was settled earlier.
     """
-    rows, size = problem.rows, problem.size
-    parts = (
-        rows.weight,
-        rows.columns(),
-        rows.start.astype(np.int32 if len(rows.weight) < 2**31 else int),
-    )
-    inward = Rows.of(sparse.csr_array(parts, shape=(rows.height, size)).T)._replace(
-        scale=rows.scale
-    )
+    rows, size = problem.rows._replace(column=problem.rows.columns()), problem.size
+    inward = Rows.of(rows.unscaled().T)._replace(scale=rows.scale)
     v, choice, order = np.full(size, -np.inf), problem.first[:-1].copy(), np.empty(size, np.int64)
-    totals = np.column_stack([problem.reward, problem.leak])
-    return March(v, choice, order[: _march(inward, problem.nodes(), totals, v, choice, order)])
+    totals, nodes = np.column_stack([problem.reward, problem.leak]), problem.nodes()
+    settled = np.zeros(size, bool)
+    _settle_absorbing(problem._replace(rows=rows), inward, nodes, totals, v, choice, settled)
+    order[: settled.sum()] = np.flatnonzero(settled)
+    return March(v, choice, order[: _march(inward, nodes, totals, v, choice, settled, order)])
 
 
 def relax(problem: Problem, start: March, tol: float, relative: bool = False) -> bool:
-    """Sweep `start.v` in place until no backup moves it by more than `tol`, or progress stalls.
+    """Improve `start` in place until no backup moves it by more than `tol`, or progress stalls.
 
-    Each step is lengthened on the guess that the neighbours still to be swept need the same
-    correction. The rate of convergence then does not depend on the distance to the goal.
+    Each policy is evaluated by sweeps whose steps are lengthened, on the guess that the neighbours
+    still to be swept need the same correction. The rate of convergence then hardly depends on the
+    distance to the goal.
     """
     v, choice, order = start
     rank = np.empty(problem.size, np.int32)
     rank[order] = np.arange(problem.size)
-    stride = np.zeros(problem.size)
     history: list[float] = []
     while True:
-        history.append(_sweep(problem, order, rank, _MOST_LOOK_AHEAD, v, choice, stride, relative))
+        chosen = choice[order]
+        rows, reward = problem.rows.take(chosen), problem.reward[chosen]
+        _over_relax(rows, reward, order, rank, v, _SWEEPS_PER_CHOICE)
+        q = problem.reward + problem.rows.times(v)
+        choice[:] = problem.best(q)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scale = np.abs(q[choice]) + _TINY if relative else 1.0
+            history.append((np.abs(q[choice] - v) / scale).max())
         if history[-1] <= tol:
             return True
         if len(history) > _PATIENCE and not history[-1] < max(history[-_PATIENCE - 1 :][:2]) / 2:
             return False
-        chosen = choice[order]
-        rows, reward = problem.rows.take(chosen), problem.reward[chosen]
-        _sweep_policy(rows, reward, stride[order], order, v, _SWEEPS_PER_CHOICE)
 
 
-def gauss_seidel(problem: Problem, start: March, tol: float) -> None:
+@entry
+def gauss_seidel(problem: Problem, order: np.ndarray, v: np.ndarray, tol: float) -> None:
     """Plain sweeps in place, which always converge, to a relative change of `tol`."""
-    v, choice, order = start
-    rank, stride = np.zeros(problem.size, np.int32), np.zeros(problem.size)
-    while _sweep(problem, order, rank, 0.0, v, choice, stride, True) > tol:
-        pass
+    moving = True
+    while moving:
+        moving = False
+        for node in order:
+            top = -np.inf
+            for c in range(problem.first[node], problem.first[node + 1]):
+                top = max(top, problem.reward[c] + dot(problem.rows, c, v))
+            moving |= abs(top - v[node]) > tol * (abs(top) + _TINY)
+            v[node] = top
+
+
+@kernel
+def _offer(c: Any, node: int, totals: np.ndarray, v: np.ndarray, choice: np.ndarray) -> None:
+    if totals[c, 1] > 0 and totals[c, 0] / totals[c, 1] > v[node]:
+        v[node], choice[node] = totals[c, 0] / totals[c, 1], c
+
+
+@entry
+def _settle_absorbing(
+    problem: Problem,
+    inward: Rows,
+    node_of: np.ndarray,
+    totals: np.ndarray,
+    v: np.ndarray,
+    choice: np.ndarray,
+    settled: np.ndarray,
+) -> None:
+    """A node that is never left is as good as an ending. Else, entering it would seem to repeat."""
+    rows = problem.rows
+    for node in range(len(v)):
+        first, last = problem.first[node], problem.first[node + 1]
+        i = rows.start[first]
+        while i < rows.start[last] and (rows.column[i] == node or not rows.weight[i]):
+            i += 1
+        for c in range(first, last if i == rows.start[last] else 0):
+            _offer(c, node, totals, v, choice)
+        settled[node] = v[node] > -np.inf
+        for i in range(inward.start[node], inward.start[node + 1] if settled[node] else 0):
+            totals[inward.column[i], 0] += inward.scale * inward.weight[i] * v[node]
+            totals[inward.column[i], 1] += inward.scale * inward.weight[i]
+    for c in range(len(totals)):
+        if not settled[node_of[c]]:
+            _offer(c, node_of[c], totals, v, choice)
 
 
 @entry
@@ -81,15 +121,13 @@ def _march(
     totals: np.ndarray,
     v: np.ndarray,
     choice: np.ndarray,
+    settled: np.ndarray,
     order: np.ndarray,
 ) -> int:
-    for c in range(len(totals)):
-        if totals[c, 1] > 0 and totals[c, 0] / totals[c, 1] > v[node_of[c]]:
-            v[node_of[c]], choice[node_of[c]] = totals[c, 0] / totals[c, 1], c
     # Only nodes whose estimate has risen go through the heap, which keeps it to the front line.
     waiting, next_waiting = np.argsort(-v, kind="mergesort"), 0
     heap: Any = [(np.inf, 0)]
-    queued, settled, count = v.copy(), np.zeros(len(v), np.bool_), 0
+    queued, count = v.copy(), settled.sum()
     while True:
         while next_waiting < len(v) and settled[waiting[next_waiting]]:
             next_waiting += 1
@@ -112,8 +150,7 @@ def _march(
                 continue
             totals[c, 0] += chance * v[node]
             totals[c, 1] += chance
-            if chance > 0 and totals[c, 0] / totals[c, 1] > v[source]:
-                v[source], choice[source] = totals[c, 0] / totals[c, 1], c
+            _offer(c, source, totals, v, choice)
             if v[source] > queued[source] and (
                 i == last or node_of[inward.column[i + 1]] != source
             ):
@@ -121,51 +158,20 @@ def _march(
                 heapq.heappush(heap, (-v[source], source))
 
 
-@kernel
-def _stride(rows: Rows, c: int, node: int, rank: np.ndarray, look_ahead: float) -> float:
-    staying, later = 0.0, 0.0
-    for i in range(rows.start[c], rows.start[c + 1]):
-        staying += rows.weight[i] * (rows.column[i] == node)
-        later += rows.weight[i] * (rank[rows.column[i]] > rank[node])
-    moving = 1 - rows.scale * staying
-    return 1 / (moving - min(rows.scale * later, look_ahead * moving))
-
-
 @entry
-def _sweep(
-    problem: Problem,
-    order: np.ndarray,
-    rank: np.ndarray,
-    look_ahead: float,
-    v: np.ndarray,
-    choice: np.ndarray,
-    stride: np.ndarray,
-    relative: bool,
-) -> float:
-    largest: Any = 0.0
-    for node in order:
-        best, top = 0, -np.inf
-        for c in range(problem.first[node], problem.first[node + 1]):
-            q = problem.reward[np.uint64(c)] + dot(problem.rows, c, v)
-            best, top = (c, q) if q > top else (best, top)
-        if best != choice[node] or not stride[node]:
-            choice[node], stride[node] = best, _stride(problem.rows, best, node, rank, look_ahead)
-        change = top - v[node]
-        v[node] += stride[node] * change
-        largest = max(largest, abs(change) / (abs(top) + 1e-290) if relative else abs(change))
-    return largest
-
-
-@entry
-def _sweep_policy(
-    rows: Rows,
-    reward: np.ndarray,
-    stride: np.ndarray,
-    order: np.ndarray,
-    v: np.ndarray,
-    sweeps: int,
+def _over_relax(
+    rows: Rows, reward: np.ndarray, order: np.ndarray, rank: np.ndarray, v: np.ndarray, sweeps: int
 ) -> None:
+    """Row i is that of node `order[i]`."""
+    stride = np.empty(len(order))
+    for row, node in enumerate(order):
+        staying, later = 0.0, 0.0
+        for i in range(np.uint64(rows.start[row]), np.uint64(rows.start[row + 1])):
+            staying += rows.weight[i] * (rows.column[i] == node)
+            later += rows.weight[i] * (rank[np.uint32(rows.column[i])] > row)
+        moving = 1 - rows.scale * staying
+        stride[row] = 1 / (moving - min(rows.scale * later, _MOST_LOOK_AHEAD * moving))
     for _ in range(sweeps):
-        for i in range(len(order)):
-            node = np.uint64(order[i])
-            v[node] += stride[i] * (reward[i] + dot(rows, i, v) - v[node])
+        for row in range(len(order)):
+            at = np.uint64(order[row])
+            v[at] += stride[row] * (reward[row] + dot(rows, row, v) - v[at])

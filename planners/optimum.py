@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.errors import SojournError, check_number
+from . import linear
 from .contraction import Bracket, modified_policy_iteration
 from .marching import march, relax
 from .policy_iteration import policy_iteration, prove
@@ -55,11 +56,11 @@ def _solve_discounted(problem: Problem, tol: float) -> Answer:
     bracket = Bracket(problem)
     if answer := modified_policy_iteration(bracket, tol):
         return answer
-    choice, enough = bracket.choice, tol * bracket.least_leak / 2
+    choice, enough = bracket.held.choice.copy(), tol * bracket.least_leak / 2
     if problem.size > _SWEEP_SIZE and len(problem.rows.column):
         guess = march(problem)
         choice = guess.choice.copy()
-        if relax(problem, guess, enough):
+        if not _is_banded(problem, choice) and relax(problem, guess, enough):
             answer, choice = bracket.backup(guess.v)[0], guess.choice
             if answer.bound <= tol:
                 return answer
@@ -70,3 +71,9 @@ def _solve_discounted(problem: Problem, tol: float) -> Answer:
     # Where episodes are short and gamma is near 1, this bound is far tighter.
     proved = prove(problem, *policy_iteration(problem, choice), tol)
     return answer if answer.bound < proved.bound else proved
+
+
+def _is_banded(problem: Problem, choice: np.ndarray) -> bool:
+    """Whether an exact solve costs no more than a few sweeps."""
+    rows = problem.rows.take(choice)
+    return np.abs(rows.column - rows.owners()).max(initial=0) <= linear.NARROW_BAND // 2

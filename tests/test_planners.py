@@ -139,12 +139,33 @@ def test_undiscounted_values_equal_the_best_of_all_policies(seed, sign):
         assert total(best.policy) == pytest.approx(truth, abs=1e-9)
 
 
-@pytest.mark.parametrize("family", ["grid", "queue", "random"])
+@given(st.integers(0, 10**6), st.sampled_from([-5.0, 0.0, 5.0]), st.sampled_from([0.0, 0.3]))
+def test_skipping_wide_rows_never_skips_the_best(seed, level, ending):
+    """Rows differ in length and in their chance of ending, and rewards are close."""
+    rng, size = np.random.default_rng(seed), 60
+    moves = rng.random((size, 5, size)) ** 8 * (rng.random((size, 5, size)) < rng.random((5, 1)))
+    moves[..., 0] += 0.01
+    moves /= moves.sum(axis=2, keepdims=True)
+    reward = level + rng.normal(size=(size, 1)) + 0.1 * rng.normal(size=(size, 5))
+    ends = rng.random(moves.shape) < ending
+    mdp = MDP.from_columns(
+        *np.indices(moves.shape)[:2], moves, np.arange(size), reward[..., None], ends, n_states=size
+    )
+    best = planners.solve(flat(mdp, 0.9), 1e-6)
+    assert (
+        np.abs(best.v - linear_program(moves * ~ends, reward, 0.9)).max() <= best.error_bound + 1e-8
+    )
+
+
+@pytest.mark.parametrize("family", ["grid", "absorbing goal", "queue", "random"])
 def test_large_problems_satisfy_the_bellman_equation(family):
     """These sizes reach the sweeping, banded and iterative solvers."""
     rng, size = np.random.default_rng(0), 3000
     if family == "grid":
         mdp = envs.Rooms(2, 2, 25).mdp
+    elif family == "absorbing goal":
+        flagged = envs.Rooms(2, 2, 25, step_cost=0.01).mdp
+        mdp = MDP.from_arrays(flagged.outcomes.sparse(), flagged.reward)
     else:
         row = np.repeat(np.arange(3 * size), 3)
         near = np.clip(row // 3 + np.tile([-1, 0, 1], 3 * size), 0, size - 1)
