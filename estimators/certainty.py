@@ -102,6 +102,10 @@ class StepEvidence:
         discounted = self.estimate.transition[exits.row, exits.col] if exits.nnz else exits.data
         return Cells(exits.row, exits.col, np.zeros(exits.nnz, bool), exits.data, discounted)
 
+    def exits(self, pair: int) -> np.ndarray:
+        drawn = self.draw(np.array([pair]), 1, np.random.default_rng(0))
+        return np.unique(drawn.transition.indices)
+
     def size(self, pairs: np.ndarray) -> int:
         assert self.estimate is not None
         entries = np.diff(self.estimate.exit_rows.start)[pairs].sum()

@@ -85,8 +85,11 @@ class Fit:
         bootstrap = self._bootstrap(np.array([state * model.n_options + option]), level, seed)
         limits = np.full((2, model.n_states), np.nan)
         if self._sampled[state, option]:
-            states = np.arange(model.n_states)
-            limits = transition_limits(bootstrap, np.zeros_like(states), states)
+            # Every exit that was never seen has the same limits, so one stands for them all.
+            exits = self.evidence.exits(state * model.n_options + option)
+            states = np.append(exits, np.setdiff1d(np.arange(model.n_states), exits)[:1])
+            found = transition_limits(bootstrap, np.zeros_like(states), states)
+            limits[:], limits[:, states] = found[:, -1:], found
         return limits[0], limits[1]
 
     def q_interval(self, level: float = 0.95, seed: int = 0, value_range: Any = None) -> Interval:

@@ -6,19 +6,23 @@ one. That is what covers an exit that was never seen.
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from ..core.errors import check_number
 from ..core.rows import Rows, Sparse
+from ..planners.marching import March, relax
 from ..planners.optimum import optimum
 from ..planners.problem import Problem
 
 _ENTRIES_AT_ONCE = 2_000_000
 _DRAWS_IN_A_TAIL = 20
 _LEAST_DRAWS = 400
+_QUANTILES = 2**14
+_SWEEP_SIZE = 50  # states; with fewer, exact solves are quicker than sweeps
 
 
 class Draws(NamedTuple):
@@ -47,6 +51,10 @@ class Evidence(Protocol):
 
     def cells(self) -> Cells: ...
 
+    def exits(self, pair: int) -> np.ndarray:
+        """The states in which a draw can have the pair end."""
+        ...
+
     def size(self, pairs: np.ndarray) -> int:
         """About how many entries one draw takes."""
         ...
@@ -61,7 +69,15 @@ def extra_weights(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarra
     is under half of that, since the extras of all the pairs on a path add up, and an outcome's
     expected unseen share is at most 1/e of an observation.
     """
-    return np.maximum(rng.gamma(0.15, 3.0, shape), 1e-4)  # never so small as to be lost in rounding
+    return _extra_quantiles()[rng.integers(_QUANTILES, size=shape, dtype=np.uint16)]
+
+
+@cache
+def _extra_quantiles() -> np.ndarray:
+    """A gamma law, as a table that is quicker to draw from. No weight is lost in rounding."""
+    return np.maximum(
+        3 * special.gammaincinv(0.15, (np.arange(_QUANTILES) + 0.5) / _QUANTILES), 1e-4
+    )
 
 
 class Bootstrap:
@@ -117,19 +133,21 @@ def q_limits(bootstrap: Bootstrap, state: np.ndarray, worst: float, best: float)
     deciding, node = np.unique(state, return_inverse=True)
     cautious = _cautious_policy(bootstrap, deciding, node, worst) if np.isfinite(worst) else None
 
+    guess = None if cautious is None or len(deciding) < _SWEEP_SIZE else cautious[2]
+
     def sides(draws: Draws) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.full(draws.open.shape, worst), np.full(draws.open.shape, best)
         copies = np.arange(len(low))[:, None]
         if cautious is not None:
-            choice, luck = cautious
+            choice, luck, _ = cautious
             problem = _stacked(draws, deciding, node, worst)
             chosen = (choice + len(node) * copies).ravel()
             reward = problem.reward[chosen] - np.tile(luck, len(copies))
             fixed = problem.leak[chosen], problem.rows.take(chosen)
-            low = _q(problem, Problem(np.arange(len(chosen) + 1), reward, *fixed))
+            low = _q(problem, Problem(np.arange(len(chosen) + 1), reward, *fixed), guess, -1)
         if np.isfinite(best):
             problem = _stacked(draws, deciding, node, best)
-            high = _q(problem, problem)
+            high = _q(problem, problem, guess, 1)
         return low.reshape(draws.open.shape), high.reshape(draws.open.shape)
 
     return np.clip(bootstrap.limits(map(sides, bootstrap)), worst, best)
@@ -137,8 +155,8 @@ def q_limits(bootstrap: Bootstrap, state: np.ndarray, worst: float, best: float)
 
 def _cautious_policy(
     bootstrap: Bootstrap, deciding: np.ndarray, node: np.ndarray, worst: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The best choices under the mean of the low draws, and how much each owes to luck.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The best choices under the mean of the low draws, how much each owes to luck, and the values.
 
     Picking the best of several close options overrates it. The draws show by how much, except
     that their options differ by noise as well, which hides a factor of up to √2.
@@ -159,7 +177,7 @@ def _cautious_policy(
             onward = (draws.transition @ v).reshape(draws.open.shape)
             for drawn in draws.reward + draws.open * worst + onward:
                 luck += (drawn - q)[mean.best(drawn)]
-    return answer.choice, math.sqrt(2) * np.maximum(luck, 0) / bootstrap.count
+    return answer.choice, math.sqrt(2) * np.maximum(luck, 0) / bootstrap.count, answer.v
 
 
 def _stacked(draws: Draws, deciding: np.ndarray, node: np.ndarray, unknown: float) -> Problem:
@@ -177,5 +195,16 @@ def _stacked(draws: Draws, deciding: np.ndarray, node: np.ndarray, unknown: floa
     )
 
 
-def _q(problem: Problem, followed: Problem) -> np.ndarray:
+def _q(problem: Problem, followed: Problem, guess: np.ndarray | None, side: int) -> np.ndarray:
+    """Q in `problem` from the values of `followed`, erring if at all toward `side`.
+
+    The draws resemble each other, so sweeps from one `guess` are usually the quickest way.
+    """
+    if guess is not None and (leak := followed.leak.min()) > 1e-6:
+        copies, tol = followed.size // len(guess), 1e-6 * np.abs(followed.reward).max()
+        v, order = np.tile(guess, copies), np.argsort(-guess, kind="stable")
+        order = (order + len(guess) * np.arange(copies)[:, None]).ravel()
+        start = March(v, followed.best(followed.reward + followed.rows.times(v)), order)
+        if relax(followed, start, tol * leak, look_ahead=0.0):
+            return problem.reward + problem.rows.times(v + side * tol)
     return problem.reward + problem.rows.times(optimum(followed, None, str).v)

@@ -52,6 +52,10 @@ class RunEvidence:
         found = pair, np.where(ends, column - n_states - 1, column), ends, chance, discounted
         return Cells(*(each[(chance > 0) & (column <= 2 * n_states)] for each in found))
 
+    def exits(self, pair: int) -> np.ndarray:
+        runs, exit_state = self._sorted
+        return exit_state[runs.first_cell[pair] : runs.first_cell[pair + 1]]
+
     def size(self, pairs: np.ndarray) -> int:
         return len(pairs) + int(np.diff(self._sorted[0].first_cell)[pairs].sum())
 

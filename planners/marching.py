@@ -40,7 +40,13 @@ def march(problem: Problem) -> March:
     return March(v, choice, order[: _march(inward, nodes, totals, v, choice, settled, order)])
 
 
-def relax(problem: Problem, start: March, tol: float, relative: bool = False) -> bool:
+def relax(
+    problem: Problem,
+    start: March,
+    tol: float,
+    relative: bool = False,
+    look_ahead: float = _MOST_LOOK_AHEAD,
+) -> bool:
     """Improve `start` in place until no backup moves it by more than `tol`, or progress stalls.
 
     Each policy is evaluated by sweeps whose steps are lengthened, on the guess that the neighbours
@@ -54,7 +60,7 @@ def relax(problem: Problem, start: March, tol: float, relative: bool = False) ->
     while True:
         chosen = choice[order]
         rows, reward = problem.rows.take(chosen), problem.reward[chosen]
-        _over_relax(rows, reward, order, rank, v, _SWEEPS_PER_CHOICE)
+        _over_relax(rows, reward, order, rank, v, look_ahead)
         q = problem.reward + problem.rows.times(v)
         choice[:] = problem.best(q)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -160,7 +166,12 @@ def _march(
 
 @entry
 def _over_relax(
-    rows: Rows, reward: np.ndarray, order: np.ndarray, rank: np.ndarray, v: np.ndarray, sweeps: int
+    rows: Rows,
+    reward: np.ndarray,
+    order: np.ndarray,
+    rank: np.ndarray,
+    v: np.ndarray,
+    look_ahead: float,
 ) -> None:
     """Row i is that of node `order[i]`."""
     stride = np.empty(len(order))
@@ -170,8 +181,8 @@ def _over_relax(
             staying += rows.weight[i] * (rows.column[i] == node)
             later += rows.weight[i] * (rank[np.uint32(rows.column[i])] > row)
         moving = 1 - rows.scale * staying
-        stride[row] = 1 / (moving - min(rows.scale * later, _MOST_LOOK_AHEAD * moving))
-    for _ in range(sweeps):
+        stride[row] = 1 / (moving - min(rows.scale * later, look_ahead * moving))
+    for _ in range(_SWEEPS_PER_CHOICE):
         for row in range(len(order)):
             at = np.uint64(order[row])
             v[at] += stride[row] * (reward[row] + dot(rows, row, v) - v[at])

@@ -139,7 +139,7 @@ def test_undiscounted_values_equal_the_best_of_all_policies(seed, sign):
         assert total(best.policy) == pytest.approx(truth, abs=1e-9)
 
 
-@given(st.integers(0, 10**6), st.sampled_from([-5.0, 0.0, 5.0]), st.sampled_from([0.0, 0.3]))
+@given(seeds, st.sampled_from([-5.0, 0.0, 5.0]), st.sampled_from([0.0, 0.3]))
 def test_skipping_wide_rows_never_skips_the_best(seed, level, ending):
     """Rows differ in length and in their chance of ending, and rewards are close."""
     rng, size = np.random.default_rng(seed), 60
@@ -152,9 +152,10 @@ def test_skipping_wide_rows_never_skips_the_best(seed, level, ending):
         *np.indices(moves.shape)[:2], moves, np.arange(size), reward[..., None], ends, n_states=size
     )
     best = planners.solve(flat(mdp, 0.9), 1e-6)
-    assert (
-        np.abs(best.v - linear_program(moves * ~ends, reward, 0.9)).max() <= best.error_bound + 1e-8
-    )
+    truth = np.zeros(size)  # by plain iteration, since HiGHS drops the tiniest of these chances
+    for _ in range(400):
+        truth = (reward + 0.9 * (moves * ~ends) @ truth).max(axis=1)
+    assert np.abs(best.v - truth).max() <= best.error_bound + 1e-12
 
 
 @pytest.mark.parametrize("family", ["grid", "absorbing goal", "queue", "random"])
