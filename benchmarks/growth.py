@@ -74,8 +74,8 @@ def timed(n):
     return [*rooms(1)[2][:4], Option(np.full((rooms(1)[1].n_states, 4), 0.25), 0.01, None, 20 * n)]
 
 
-def by_function(n):
-    return [Option(lambda s, a=a: (s + a) % 4, lambda s: s % 3 == 0) for a in range(4)]
+def by_function():
+    return [Option(lambda s, a=a: (s + a) % 4, lambda s: s % 3 == 0, timeout=6) for a in range(4)]
 
 
 def stages(n):
@@ -124,13 +124,15 @@ def jobs(n):
         "from_table": lambda: MDP.from_table(hall(n)[1].to_table()),
         "solve at gamma 1": lambda: planners.solve(model(hall, n, 1.0), None),
         "option_model, longer timeout": lambda: planners.option_model(rooms(1)[1], timed(n), GAMMA),
-        "option_model, functions": lambda: planners.option_model(hall(n)[1], by_function(n), GAMMA),
+        "option_model, functions": lambda: planners.option_model(hall(n)[1], by_function(), GAMMA),
         "joint_law": lambda: planners.joint_law(*rooms(n)[1:], GAMMA, tol=1e-6),
         "solve_stages": lambda: planners.solve_stages(*stages(n)).to_frame(),
-        "OptionsWrapper, functions": lambda: wrap(rooms(1)[0], by_function(n), 10_000 * n),
+        "OptionsWrapper, functions": lambda: wrap(rooms(1)[0], by_function(), 10_000 * n),
         "vector copies": lambda: gym.make_vec("sojourn/Sepsis-v0", 1000 * n).reset(seed=0),
         "Python driver": lambda: learn(agents.SMDPQLearning, rooms, n, 30_000, gym.Wrapper),
-        "learning with a horizon": lambda: learn(agents.SMDPQLearning, wide, 1, 10**6, horizon=n),
+        "learning with a horizon": lambda: learn(
+            agents.SMDPQLearning, wide, 1, 10**6, horizon=9 * n
+        ),
         "check_semi_markov": lambda: estimators.check_semi_markov(episodes(n)),
         "read_log": lambda: estimators.read_log(log(n)),
         "estimate, with its report": partial(report, n),
@@ -143,7 +145,7 @@ def jobs_on(world, n):
     last = np.flatnonzero(opts[-1].initiation)[0] if world is not wide else 0
 
     def stepwise(estimator):
-        return estimator(data(world, n), opts, GAMMA)
+        return estimator(data(world, n), opts[:1] if world is wide else opts, GAMMA)
 
     return {
         "option_model": lambda: planners.option_model(mdp, opts, GAMMA),

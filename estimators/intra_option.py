@@ -69,14 +69,14 @@ def _learn(
     estimates = np.zeros((n_rows, 2 * len(exits) + _OTHERS))
     estimates[:, len(exits)], estimates[:, 2 * len(exits)] = gamma, 1.0  # all in the extra state
     taken = by_pair[step.weights.indices].tocoo()
-    order = np.argsort(
-        -taken.col
-    )  # so that each exit is learned of before the steps that led to it
+    order = np.argsort(-taken.col)  # each exit is learned of before the steps that led to it
     at, to = taken.col[order], steps.next_state[taken.col[order]]
-    policy = Rows.of(step.weights)._replace(column=np.arange(n_rows, dtype=np.int32), width=n_rows)
+    means = np.tile(estimates[:1], (len(step.states), 1))  # by state, under the option's policy
     _update(
         estimates,
-        policy,
+        means,
+        Rows.of(step.weights).owners(),
+        step.weights.data,
         taken.row[order].astype(np.int64),
         steps.reward[at],
         steps.terminated[at],
@@ -86,7 +86,8 @@ def _learn(
         gamma,
         passes,
     )
-    found = policy.sparse()[step.starts] @ estimates
+    parts = step.weights.data, np.arange(n_rows), step.weights.indptr
+    found = sparse.csr_array(parts, shape=(len(means), n_rows))[step.starts] @ estimates
     place = sparse.eye_array(mdp.n_states, format="csr")[exits]
     discounted, plain = (sparse.csr_array(half) @ place for half in np.hsplit(found[:, 1:-2], 2))
     return Parts(found[:, 0], found[:, -2], found[:, -1], discounted, plain)
@@ -95,7 +96,9 @@ def _learn(
 @entry
 def _update(
     estimates: np.ndarray,
-    policy: Rows,
+    means: np.ndarray,
+    state: np.ndarray,
+    chance: np.ndarray,
     row: np.ndarray,
     reward: np.ndarray,
     terminated: np.ndarray,
@@ -109,11 +112,10 @@ def _update(
     n_exits, counts, target = (width - _OTHERS) // 2, np.zeros(len(estimates)), np.empty(width)
     for turn in range(passes * len(row)):
         i = turn % len(row)
-        target[:] = 0
-        if not terminated[i] and beta[i] < 1:
-            for other in range(policy.start[going_on_at[i]], policy.start[going_on_at[i] + 1]):
-                for j in range(width):
-                    target[j] += (1 - beta[i]) * policy.weight[other] * estimates[other, j]
+        own, going_on = row[i], 0.0 if terminated[i] else 1 - beta[i]
+        onward = means[going_on_at[i] if going_on else 0]
+        for j in range(width):
+            target[j] = going_on * onward[j]
         if not terminated[i] and beta[i] > 0:
             target[1 + exit_at[i]] += beta[i]
             target[1 + n_exits + exit_at[i]] += beta[i]
@@ -122,7 +124,10 @@ def _update(
         target[0] += reward[i]
         target[-2] += 1
         target[-1] += terminated[i]
-        counts[row[i]] += 1
-        step_size = np.sqrt(np.sqrt(counts[row[i]])) / counts[row[i]]
+        counts[own] += 1
+        step_size, share = np.sqrt(np.sqrt(counts[own])) / counts[own], chance[own]
+        estimate, mean = estimates[own], means[state[own]]
         for j in range(width):
-            estimates[row[i], j] += step_size * (target[j] - estimates[row[i], j])
+            change = step_size * (target[j] - estimate[j])
+            estimate[j] += change
+            mean[j] += share * change

@@ -4,7 +4,7 @@ With C the part of the policy's one-step matrix that goes on and E the part that
 r = (I − γC)⁻¹ R and p = (I − γC)⁻¹ γE, over just the states where the option can be acting.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from ..core.rows import Rows, Sparse
 from . import linear
 from .optimum import Divergent
 
+MAX_ENTRIES = 200_000_000  # in p^o
 _CELLS_AT_ONCE = 4_000_000
 _NEGLIGIBLE = 1e-18
 
@@ -58,7 +59,11 @@ def tabulate_over(mdp: MDP, options: Sequence[Option]) -> list[TabledOption]:
 
 def tabled_model(mdp: MDP, options: Sequence[TabledOption], gamma: float) -> OptionModel:
     if not _are_the_actions(mdp, options):
-        return assemble(mdp, options, [model_one(mdp, option, gamma) for option in options], gamma)
+        parts, room = [], MAX_ENTRIES
+        for option in options:
+            parts.append(model_one(mdp, option, gamma, room))
+            room -= parts[-1].exit.nnz
+        return assemble(mdp, options, parts, gamma)
     # The table is already the model.
     available = mdp.feasible.copy()
     reward = mdp.reward.copy() if available.all() else np.where(available, mdp.reward, -np.inf)
@@ -106,14 +111,23 @@ def _are_the_actions(mdp: MDP, options: Sequence[TabledOption]) -> bool:
     )
 
 
-def model_one(mdp: MDP, option: TabledOption, gamma: float) -> Parts:
+def model_one(mdp: MDP, option: TabledOption, gamma: float, room: int = MAX_ENTRIES) -> Parts:
     step = option_step(mdp, option)
+
+    def check_room(entries: float) -> None:
+        if entries > room:
+            raise SojournError(
+                f"option {option.label!r} can end in so many states, from so many starts, that the "
+                f"model passes {MAX_ENTRIES:,} entries. Narrow where it starts or ends. The "
+                "learners and solve_horizon need no such model"
+            )
+
     if option.one_step or not len(step.starts):
         return Parts(
             step.reward, np.ones(len(step.starts)), step.ending, gamma * step.moves, step.moves
         )
     if option.timeout is not None:
-        return _until_timeout(step, option.timeout, gamma)
+        return _until_timeout(step, option.timeout, gamma, check_room)
     goes_on, size = step.goes_on, len(step.states)
     trapped = ~leading_to(goes_on, (step.ending > 0) | (np.diff(step.stops.indptr) > 0))
     endless = leading_to(goes_on, trapped)
@@ -122,13 +136,13 @@ def model_one(mdp: MDP, option: TabledOption, gamma: float) -> Parts:
     ending = step.ending + trapped
     undiscounted = linear.solver(escaping)
     duration, ends = undiscounted(np.column_stack([np.ones(size), ending])).T
-    exits = _exits(undiscounted, goes_on, step.stops)[step.starts]
+    exits = _exits(undiscounted, step, check_room)
     ends = np.where(leading_to(goes_on, ending > 0), np.maximum(ends, 1e-300), 0.0)[step.starts]
     duration = np.where(endless, np.inf, duration)[step.starts]
     if gamma < 1:
         discounted = linear.solver(gamma * goes_on)
         reward = discounted(step.reward)
-        transition = _exits(discounted, goes_on, gamma * step.stops)[step.starts]
+        transition = gamma * _exits(discounted, step, check_room)
     else:
         looping = _recurrent(goes_on, trapped)
         if (paying := looping & (step.reward != 0)).any():
@@ -158,30 +172,35 @@ def _recurrent(graph: Sparse, trapped: np.ndarray) -> np.ndarray:
     return trapped & ~np.isin(group, group[edges.row[group[edges.row] != group[edges.col]]])
 
 
-def _exits(solve: linear.Solver, goes_on: Sparse, stops: Sparse) -> Sparse:
-    """`solve(stops)`, kept sparse. Parts of the region that never meet share right-hand sides."""
+def _exits(solve: linear.Solver, step: OptionStep, check_room: Callable[[float], None]) -> Sparse:
+    """`solve(stops)` at the starts, kept sparse. Parts that never meet share right-hand sides."""
+    stops = step.stops
     size, n_states = stops.shape
-    part = csgraph.connected_components(goes_on, directed=False)[1].astype(np.int64)
+    part = csgraph.connected_components(step.goes_on, directed=False)[1].astype(np.int64)
     entries = stops.tocoo()
     keys, which = np.unique(part[entries.row] * n_states + entries.col, return_inverse=True)
     first = np.searchsorted(keys, np.arange(part.max() + 2) * n_states)
     slot, counts = which - first[part[entries.row]], np.diff(first)
-    found, width = [sparse.csr_array(stops.shape)], max(1, _CELLS_AT_ONCE // size)
+    width, home = max(1, _CELLS_AT_ONCE // size), part[step.starts]
+    found, n_found = [(np.empty(0), *np.empty((2, 0), np.int32))], 0
     for low in range(0, counts.max(), width):
-        right, inside = (
-            np.zeros((size, min(width, counts.max() - low))),
-            slot // width == low // width,
-        )
+        high = min(low + width, counts.max())
+        right, inside = np.zeros((size, high - low)), (low <= slot) & (slot < high)
         right[entries.row[inside], slot[inside] - low] = entries.data[inside]
-        chance = solve(right)
-        in_use = np.arange(low, low + right.shape[1]) < counts[part][:, None]
-        row, column = np.nonzero((chance > 0) & in_use)
-        to = keys[first[part[row]] + low + column] % n_states
-        found.append(sparse.csr_array((chance[row, column], (row, to)), shape=stops.shape))
-    return sum(found[1:], found[0])
+        chance = solve(right)[step.starts]
+        row, column = np.nonzero((chance > 0) & (np.arange(low, high) < counts[home][:, None]))
+        to = keys[first[home[row]] + low + column] % n_states
+        found.append((chance[row, column], row.astype(np.int32), to.astype(np.int32)))
+        n_found += len(row)
+        # At this rate, so that a refusal comes early.
+        check_room(n_found * counts[home].sum() / max(1, np.minimum(counts[home], high).sum()))
+    chance, row, to = map(np.concatenate, zip(*found, strict=True))
+    return sparse.csr_array((chance, (row, to)), shape=(len(home), n_states))
 
 
-def _until_timeout(step: OptionStep, timeout: int, gamma: float) -> Parts:
+def _until_timeout(
+    step: OptionStep, timeout: int, gamma: float, check_room: Callable[[float], None]
+) -> Parts:
     """Add up the chance of acting in each state, step by step, and stop all at the last."""
     goes_on: Any = step.goes_on
     size = len(step.states)
@@ -191,9 +210,11 @@ def _until_timeout(step: OptionStep, timeout: int, gamma: float) -> Parts:
     for _ in range(timeout - 1):
         visits, discounted_visits = visits + acting, discounted_visits + discount * acting
         acting, discount = acting @ goes_on, discount * gamma
+        check_room(acting.size)
         if acting.sum() < _NEGLIGIBLE:
             break
         if sparse.issparse(acting) and acting.nnz > len(step.starts) * size / 8:
+            check_room(len(step.starts) * size)
             acting, visits, discounted_visits = (
                 m.toarray() for m in (acting, visits, discounted_visits)
             )

@@ -306,3 +306,12 @@ def test_durations_below_one_get_the_right_bound():
     )
     best = planners.solve(model, 1e-6)
     assert abs(best.v[0] - 1 / (1 - 0.9**0.01)) <= best.error_bound + 1e-10
+
+
+@pytest.mark.parametrize("timeout", [None, 30])
+def test_a_model_past_the_limit_is_refused(timeout, rooms, monkeypatch):
+    anywhere = [Option(action, 0.5, timeout=timeout, name=f"drift {action}") for action in (0, 1)]
+    monkeypatch.setattr("sojourn.planners.models.MAX_ENTRIES", 15_000)
+    assert planners.option_model(rooms[1], anywhere[:1], 0.9).exit.nnz > 7500
+    with pytest.raises(SojournError, match="'drift 1' can end in so many states"):
+        planners.option_model(rooms[1], anywhere, 0.9)
