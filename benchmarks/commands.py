@@ -90,7 +90,7 @@ def main():
         cache = {"NUMBA_CACHE_DIR": str(next(folders))}
         for label in ("first run, compiling", "later runs"):
             study(f"sojourn run four-rooms, {label}", "four-rooms", **cache)
-        for name in set(study_names()) - {"four-rooms"}:
+        for name in sorted(set(study_names()) - {"four-rooms"}):
             study(f"sojourn run {name}", name)
         long = "--set", "agent=smdp", "--set", "steps=200_000_000", "--set", "seeds=24"
         one, two = (

@@ -1,12 +1,14 @@
 """Estimators: speed against pandas, and the steps that each needs for the same error."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 from timing import race, show, show_times
 
 from sojourn import envs, estimators, options, planners
 
-GAMMA = 0.9
+GAMMA, STEPS, SEEDS = 0.9, 100_000, range(20)
 
 
 def group_by(frame):
@@ -28,38 +30,33 @@ def speed(env, steps):
     show_times(f"monte_carlo / pandas group-by, {len(frame):,} runs", *times, 2)
 
 
-def steps_needed(env, running, starts, goal):
-    """Errors are over all hallway pairs; one that is still unknown counts as a row of zeros."""
+def steps_needed(env, running, starts, goal=None):
+    """Errors are averaged over the hallway pairs that both estimators know."""
     hallways = options.hallways(env)
-    truth = (
-        planners.option_model(envs.to_mdp(env), hallways, GAMMA)
-        .transition.toarray()
-        .reshape(104, 8, 104)
-    )
-    live = np.arange(104) != env.unwrapped.state_at(7, 9)
+    truth = planners.option_model(envs.to_mdp(env), hallways, GAMMA).transition.toarray()
 
-    def error(method, steps):
-        samples = (
-            estimators.rollout(env, running, steps, seed, starts=starts) for seed in range(20)
-        )
-        found = (
-            method(data).model.transition.toarray().reshape(104, -1, 104)[:, -8:]
-            for data in samples
-        )
-        return np.mean([np.abs(each - truth)[live].sum() for each in found])
+    def errors(method, steps, seed):
+        model = method(estimators.rollout(env, running, steps, seed, starts=starts)).model
+        rows = model.transition.toarray().reshape(104, -1, 104)[:, -8:].reshape(truth.shape)
+        return np.where(model.known[:, -8:].ravel(), np.abs(rows - truth).sum(axis=1), np.nan)
 
-    target = error(lambda data: estimators.certainty_equivalent(data, hallways, GAMMA), 100_000)
-    sizes = 100_000 * 2 ** np.arange(8)
-    errors = [error(lambda data: estimators.monte_carlo(data, GAMMA), steps) for steps in sizes]
-    needed = np.exp(np.interp(-np.log(target), -np.log(errors), np.log(sizes)))
+    from_steps = partial(estimators.certainty_equivalent, options=hallways, gamma=GAMMA)
+    from_runs = partial(estimators.monte_carlo, gamma=GAMMA)
+    ours, factors = np.array([errors(from_steps, STEPS, seed) for seed in SEEDS]), 4 ** np.arange(4)
+    excess = []
+    for factor in factors:
+        theirs = np.array([errors(from_runs, factor * STEPS, seed) for seed in SEEDS])
+        both = ~np.isnan(ours + theirs)
+        excess.append(np.log(theirs[both].sum() / ours[both].sum()))
+    ratio = np.exp(np.interp(0, -np.array(excess), np.log(factors)))
     name = f"steps for equal error, {len(running)} options, {starts or 'usual'} starts"
-    show(name, "100,000", f"{needed:,.0f}", needed / 100_000, goal)
+    show(name, f"{STEPS:,}", f"{ratio * STEPS:,.0f}", ratio, goal)
 
 
 def main():
     env = gym.make("sojourn/FourRooms-v0")
     for steps in (400_000, 4_000_000, 40_000_000):
         speed(env, steps)
-    for starts in (None, "uniform"):
-        steps_needed(env, options.standard(env), starts, 30)
-        steps_needed(env, options.hallways(env), starts, None)
+    steps_needed(env, options.standard(env), None, 30)
+    steps_needed(env, options.hallways(env), None)
+    steps_needed(env, options.standard(env), "uniform")

@@ -12,7 +12,7 @@ from timing import race, show_rates
 from sojourn import agents, envs, estimators, options
 
 SAME = {"step_size": 1 / 8, "epsilon": 0.1}
-STEPS, RIVAL_STEPS = 10_000_000, 20_000
+STEPS, RIVAL_STEPS, ROUNDS = 10_000_000, 20_000, 5
 MAPS = {
     "four rooms": ("sojourn/FourRooms-v0", {}, 0.9),
     "10,004 cells in 4 rooms": ("sojourn/Rooms-v0", {"rows": 2, "columns": 2, "size": 50}, 0.99),
@@ -35,18 +35,24 @@ def yardstick(mdp, opts, gamma):
     )
 
 
+def learning(learner, *arguments):
+    """Each call takes a new learner. As for the rivals, making it is not timed."""
+    made = [learner(*arguments, seed, **SAME) for seed in range(ROUNDS + 1)]
+    return lambda: made.pop().learn(STEPS)
+
+
 def compare(name, env, gamma):
     mdp, opts = envs.to_mdp(env), options.standard(env)
     smdp, intra, recording, plain = STEPS / race(
-        lambda: agents.SMDPQLearning(env, opts, gamma, 0, **SAME).learn(STEPS),
-        lambda: agents.IntraOptionQLearning(env, opts, gamma, 0, **SAME).learn(STEPS),
+        learning(agents.SMDPQLearning, env, opts, gamma),
+        learning(agents.IntraOptionQLearning, env, opts, gamma),
         lambda: estimators.rollout(env, opts, STEPS, 0),
         yardstick(mdp, opts, gamma),
-        rounds=3,
+        rounds=ROUNDS,
     )
     rivals = [rival_steps(env, opts, gamma, RIVAL_STEPS, each) for each in (False, True)]
     gc.freeze()  # it collects garbage after each run, and should not pay for ours
-    macro_only, both = RIVAL_STEPS / race(*rivals, rounds=3)
+    macro_only, both = RIVAL_STEPS / race(*rivals, rounds=ROUNDS)
     show_rates(f"SMDP Q-learning / plain Numba, {name}", smdp, plain, 2)
     show_rates(f"SMDP Q-learning / simpleoptions, {name}", smdp, macro_only, 500)
     show_rates(f"intra-option / simpleoptions, {name}", intra, both, 500)
