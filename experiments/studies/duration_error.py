@@ -119,7 +119,7 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
         "value."
     )
     summary = (
-        f"At γ = {gamma:g}, durations that are {size:g} too long move the value of the start from "
+        f"At γ = {gamma:g}, adding {size:g} to each duration moves the value of the start from "
         f"{truth:.4g} to {truth + shift['value error']:.4g}{mistimed}. {harm}"
     )
     where = f"γ = {gamma:g}, size {size:g}"

@@ -71,7 +71,9 @@ def once(setting: Settings) -> list[Row]:
 
 def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
     names = list(rows["options"].unique())
+    titles = {"standard": "both"} if "hallways" in names else {}
     table = pd.DataFrame([_start_values(setting, rows, name) for name in names])
+    table["options"] = table["options"].replace(titles)
     best, worst = (
         table.iloc[place] for place in (table["exact"].argmax(), table["exact"].argmin())
     )
@@ -87,9 +89,7 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
         f"{setting.steps:,} steps, and estimated values within {gaps['estimated']:.2g} after "
         f"{setting.samples:,}."
     )
-    rows = rows.assign(
-        line=rows["options"].replace({"standard": "both"} if "hallways" in names else {})
-    )
+    rows = rows.assign(line=rows["options"].replace(titles))
     learning, axes = plots.panels(3)
     curves = [
         ("steps per episode", "episode", "episode", "primitive steps per episode"),
@@ -120,9 +120,11 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
             "goal.",
         ),
     }
-    return Findings(
-        summary, figures, {"The value of the start: means over seeds, ± standard errors.": table}
+    caption = (
+        "The value of the start: means over seeds, ± standard errors. Where several options are "
+        "close, the best of their noisy values errs upward."
     )
+    return Findings(summary, figures, {caption: table})
 
 
 _MODEL_ERRORS = {
