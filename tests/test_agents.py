@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import as_env, exact, random_problem, stepwise
+from support import as_env, assert_mean, exact, random_problem, stepwise
 
 from sojourn import Option, SojournError, agents, envs, estimators, options, planners
 from sojourn.agents import IntraOptionQLearning, ModelBased, OptionCritic, SMDPQLearning
@@ -317,6 +317,7 @@ def test_no_global_state_is_touched_nor_the_users_environment(rooms):
         own = env.unwrapped.state, env.np_random.bit_generator.state
         return repr((random.getstate(), np.random.get_state(), own))  # noqa: NPY002
 
+    random.random(), np.random.random()  # noqa: NPY002  (so that seeding again would show)
     before = states()
     SMDPQLearning(env, rooms[2], 0.9, 0).learn(1000)
     assert states() == before
@@ -333,3 +334,18 @@ def test_ctrl_c_stops_a_long_call_and_loses_nothing(rooms):
     np.testing.assert_array_equal(
         agent.q, SMDPQLearning(rooms[0], rooms[2], 0.9, 0).learn(agent.steps).q
     )
+
+
+def test_choices_and_outcomes_have_separate_streams():
+    coin = [(0.5, 0, 0, False), (0.5, 0, 1, False)]
+    env = as_env([[coin, coin]])
+    steps = estimators.rollout(env, options.primitives(env), 10_000, 0).steps
+    for lag in range(-3, 4):
+        assert_mean(np.roll(steps.action, lag) == steps.reward, 0.5)
+
+
+@each_learner
+def test_a_rare_decision_with_no_option_is_refused_before_any_step(learner):
+    table = [[[(1 - 1e-9, 0, 0, False), (1e-9, 1, 0, False)]], [[(1, 1, 0, False)]]]
+    with pytest.raises(SojournError, match="state 1, where no option is available"):
+        learner(as_env(table, initial=[1, 0]), [Option(0, 1.0, [True, False])], 0.9, 0)

@@ -294,7 +294,9 @@ def test_a_decision_with_no_option_is_refused():
 def test_unknown_spreads_only_to_what_depends_on_it():
     rows = [("a", "go", "b", 1, 1), ("b", "go", None, 1, 0), ("c", "go", "c", 1, 1)]
     model = OptionModel.from_outcomes(log_frame(*rows).assign(probability=1.0), 0.9)
-    assert planners.evaluate(model, [0, 0, 0]).v == pytest.approx([np.nan, np.nan, 10], nan_ok=True)
+    values = planners.evaluate(model, [0, 0, 0])
+    for found in (values.v, values.q[:, 0]):
+        assert found == pytest.approx([np.nan, np.nan, 10], nan_ok=True)
     with pytest.raises(SojournError, match="state 'b', where no option is known"):
         planners.solve(model)
     assert planners.solve(model, unknown=5).v == pytest.approx([5.5, 5, 10])

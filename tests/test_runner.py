@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -157,3 +158,8 @@ def test_a_dask_cluster_survives_losing_a_worker(tmp_path, monkeypatch):
         rows = run(seeds=8, die_once=str(tmp_path / "died"), scheduler=cluster.scheduler_address)
     assert (tmp_path / "died").exists()
     assert rows.equals(run(seeds=8))
+
+
+def test_findings_come_in_the_order_of_the_sweep(capsys):
+    run(x=[5, 3, 8, 1, 9, 2], verbose=True)
+    assert re.findall(r"x = (\d)", capsys.readouterr().out) == list("538192")
