@@ -8,8 +8,8 @@ import numpy as np
 from ..core.errors import SojournError
 from ..core.jit import Records, kernel
 from ..core.option_table import TabledOption
-from ..simulation.scripts import Scripts
-from .table import ESTIMATE, Table, arrival_value
+from ..simulation.scripts import Scripts, fires
+from .table import ESTIMATE, Table, arrival_value, interrupts
 
 MAX_VALUES = 200_000_000
 
@@ -56,3 +56,15 @@ def on_arrival(
     """U(s,o) after `steps_run` steps. At its timeout an option ends for certain."""
     beta = 1.0 if steps_run == options.timeout[option] else options.cues[option, state].termination
     return arrival_value(table, state, beta, going_on(held, state, option, steps_run), interrupt)
+
+
+@kernel
+def fires_or_stops(
+    held: Midrun, table: Table, options: Scripts, run: Any, state: int, interrupt: bool
+) -> bool:
+    """Whether the running option ends on reaching `state`, by itself or by interruption."""
+    if fires(options, run, state):
+        return True
+    return interrupt and interrupts(
+        table, run, state, going_on(held, state, run.option, run.duration)
+    )

@@ -18,12 +18,12 @@ from ..estimators.certainty import StepEvidence
 from ..planners.interruption import tabled_interrupted
 from ..planners.values import solve
 from ..simulation.rule import Step
-from ..simulation.scripts import Scripts, fires, scripted_action, scripts
+from ..simulation.scripts import Scripts, scripted_action, scripts
 from ..simulation.setting import EnvSource, Simulation
 from .learner import Learner
-from .midrun import Midrun, going_on, midrun, on_arrival
+from .midrun import Midrun, fires_or_stops, midrun, on_arrival
 from .schedules import Schedule
-from .table import Table, epsilon_greedy, interrupts, set_value, value_table
+from .table import Table, epsilon_greedy, set_value, value_table
 from .takers import Takers, takers
 
 # A pair's outcomes form a linked list, in which 0 is the end.
@@ -65,11 +65,7 @@ class ModelRule(NamedTuple):
         return scripted_action(self.options, run)
 
     def ends(self, run: Any, state: int) -> bool:
-        if fires(self.options, run, state):
-            return True
-        return self.interrupt and interrupts(
-            self.table, run, state, going_on(self.held, state, run.option, run.duration)
-        )
+        return fires_or_stops(self.held, self.table, self.options, run, state, self.interrupt)
 
     def observe(self, run: Any, step: Step) -> None:
         ledger = self.ledger[0]

@@ -145,10 +145,8 @@ class OptionCritic(Learner):
         )
         feasible = world.domain.feasible
         actions = np.zeros((count, *feasible.shape), _ACTION)
-        actions["chance"], actions["value"] = (
-            normalised(1.0 * feasible),
-            check_number("initial_q", initial_q),
-        )
+        actions["chance"] = normalised(1.0 * feasible)
+        actions["value"] = check_number("initial_q", initial_q)
         stops = np.zeros((count, len(feasible)), _STOP)
         stops["chance"] = 0.5
         rule = CriticRule(

@@ -19,15 +19,14 @@ from ..simulation.scripts import (
     Scripts,
     chooser,
     draw_option,
-    fires,
     scripted_action,
     scripts,
 )
 from ..simulation.setting import EnvSource, Simulation
 from .learner import Learner
-from .midrun import Midrun, going_on, midrun, on_arrival
+from .midrun import Midrun, fires_or_stops, going_on, midrun, on_arrival
 from .schedules import DEFAULT_STEP_SIZE, Schedule, schedule_table
-from .table import Table, epsilon_greedy, interrupts, move, set_value, value_table, worth_stopping
+from .table import Table, epsilon_greedy, move, set_value, value_table, worth_stopping
 
 
 class SMDPRule(NamedTuple):
@@ -46,11 +45,7 @@ class SMDPRule(NamedTuple):
         return scripted_action(self.options, run)
 
     def ends(self, run: Any, state: int) -> bool:
-        if fires(self.options, run, state):
-            return True
-        return self.interrupt and interrupts(
-            self.table, run, state, going_on(self.held, state, run.option, run.duration)
-        )
+        return fires_or_stops(self.held, self.table, self.options, run, state, self.interrupt)
 
     def observe(self, run: Any, step: Step) -> None:
         state = step.next_state

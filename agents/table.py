@@ -10,7 +10,6 @@ from ..core.jit import Records, kernel
 from ..core.rows import offsets
 from .schedules import Schedule, lookup, schedule_table
 
-# A record that began with these two fields would draw a warning from Numba in `move`.
 ESTIMATE = np.dtype([("value", "f8"), ("count", "f8")])
 _MENU = np.dtype(
     [("best", "f8"), ("rival", "f8"), ("first", "u4"), ("size", "u4"), ("ties", "u4")], align=True

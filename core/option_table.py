@@ -58,11 +58,8 @@ class TabledOption:
     def action_weights(self, states: np.ndarray, n_actions: int) -> Sparse:
         """[len(states), S·A]: the chance of each row of an MDP's table in each of `states`."""
         if self.policy.ndim == 1:
-            local, action, chance = (
-                np.arange(len(states)),
-                self.policy[states],
-                np.ones(len(states)),
-            )
+            local, action = np.arange(len(states)), self.policy[states]
+            chance = np.ones(len(states))
         else:
             local, action = np.nonzero(self.policy[states])
             chance = self.policy[states[local], action]

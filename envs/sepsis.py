@@ -92,9 +92,8 @@ def _vitals_kernel(diabetic: int, modes: list[str], published: bool) -> np.ndarr
     heart_rate = by_antibiotics.get(antibiotics, _drift(3, 0.1, 0.1))
     raised = _moves(3, (0, 1, 0.5), (0, 2, 0.4), (1, 2, 0.9)) if diabetic else _drift(3, 0, 0.7)
     by_vasopressors = {"on": raised, "withdrawn": _drift(3, 0.05 if diabetic else 0.1, 0)}
-    pressure = by_antibiotics.get(antibiotics, np.eye(3)) @ by_vasopressors.get(
-        vasopressors, np.eye(3)
-    )
+    same = np.eye(3)
+    pressure = by_antibiotics.get(antibiotics, same) @ by_vasopressors.get(vasopressors, same)
     if antibiotics == vasopressors == "idle":
         pressure = _drift(3, 0.1, 0.1)
     oxygen = _drift(2, *{"on": (0, 0.7), "withdrawn": (0.1, 0), "idle": (0.1, 0.1)}[ventilation])
@@ -112,9 +111,8 @@ def _vitals_kernel(diabetic: int, modes: list[str], published: bool) -> np.ndarr
 
 def _label(patient: dict[Any, Any]) -> str:
     words = ["diabetic"] if patient["diabetic"] else []
-    words += [f"{name} {patient[name]}" for name in VITALS if patient[name] != "normal"] or [
-        "stable"
-    ]
+    signs = [f"{name} {patient[name]}" for name in VITALS if patient[name] != "normal"]
+    words += signs or ["stable"]
     words += [f"on {name}" for name in _TREATMENTS if patient[name]]
     return ", ".join(words).replace("_", " ")
 

@@ -43,10 +43,8 @@ def read_log(
         tables: Iterable[pd.DataFrame] = [frame := frame_table(source, names)]
         ordered = {kind: isinstance(frame[kind].dtype, pd.CategoricalDtype) for kind in MAX_LABELS}
     elif isinstance(source, str | PathLike):
-        tables, ordered = (
-            file_tables(Path(source), names, sheet, encoding, decimal),
-            dict.fromkeys(MAX_LABELS, False),
-        )
+        tables = file_tables(Path(source), names, sheet, encoding, decimal)
+        ordered = dict.fromkeys(MAX_LABELS, False)
     else:
         raise SojournError(f"a log is a path or a DataFrame, not a {type(source).__name__}")
     ends = [terminal] if isinstance(terminal, str | int) else list(terminal)

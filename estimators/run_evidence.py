@@ -87,9 +87,8 @@ class RunEvidence:
         if len(self.episode):
             group = self.episode % _GROUPS
             visit = pd.factorize(pair * (int(self.episode.max()) + 1) + self.episode)[0]
-            extra *= np.bincount(pair, np.bincount(visit)[visit], len(counts)) / np.maximum(
-                counts, 1
-            )
+            alike = np.bincount(pair, np.bincount(visit)[visit], len(counts))
+            extra *= alike / np.maximum(counts, 1)
         else:
             group = np.empty(len(pair), np.int32)
             group[order] = np.arange(len(pair)) % _GROUPS

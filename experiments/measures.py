@@ -9,6 +9,11 @@ import pandas as pd
 from ..core.model import OptionModel
 
 Row = dict[str, Any]
+# The axis labels of what `model_errors` measures.
+MODEL_ERRORS = {
+    "transition error": "mean error in $p^o$, summed over exits",
+    "reward error": "mean error in $r^o$",
+}
 
 
 def measured(values: dict[str, Any], **keys: Any) -> list[Row]:

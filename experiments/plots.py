@@ -16,6 +16,7 @@ from ..core.option import Option
 from ..envs.grid import MOVES, GridWorld
 from ..envs.tables import domain_of
 from ..planners.models import tabulate_over
+from .measures import only
 
 __all__ = ["duration_law", "learning_curve", "panels", "policy_map", "value_map"]
 
@@ -78,7 +79,16 @@ def learning_curve(
     return ax
 
 
-def log_axes(ax: Axes, xlabel: str, ylabel: str) -> None:
+def log_curves(rows: pd.DataFrame, curves: Sequence[tuple[str, str, str, str]], by: str) -> Figure:
+    """A panel for each (measure, column of x, label of x, label of y), with one legend."""
+    figure, axes = panels(len(curves))
+    for ax, (measure, x, xlabel, ylabel) in zip(axes, curves, strict=True):
+        if len(own := only(rows, measure)):
+            _log_axes(learning_curve(ax, own, x, "value", by), xlabel, ylabel)
+    return one_legend(figure, axes)
+
+
+def _log_axes(ax: Axes, xlabel: str, ylabel: str) -> None:
     """Label the axes, and make them logarithmic if there is anything positive to show."""
     heights = np.concatenate([[0.0], *(np.asarray(line.get_ydata(), float) for line in ax.lines)])
     ax.set(xlabel=xlabel, ylabel=ylabel)

@@ -98,13 +98,10 @@ def _follow(
     step, table = option_step(mdp, option, starts), mdp.outcomes
     size, choices = len(step.states), step.weights.tocoo()
     lengths = table.start[choices.col + 1] - table.start[choices.col]
-    entry = np.repeat(table.start[choices.col + 1] - np.cumsum(lengths), lengths) + np.arange(
-        lengths.sum()
-    )
-    source, chance = (
-        np.repeat(choices.row, lengths),
-        np.repeat(choices.data, lengths) * table.weight[entry],
-    )
+    gaps = table.start[choices.col + 1] - np.cumsum(lengths)
+    entry = np.repeat(gaps, lengths) + np.arange(lengths.sum())
+    source = np.repeat(choices.row, lengths)
+    chance = np.repeat(choices.data, lengths) * table.weight[entry]
     to = table.column[entry] if len(table.column) else entry % mdp.n_states
     paid, terminated = mdp.outcome_reward[entry], mdp.terminated[entry]
     beta = np.where(terminated, 1.0, step.termination[to])

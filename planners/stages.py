@@ -76,6 +76,5 @@ def _effect(effect: Any, places: dict[Any, int]) -> tuple[float, dict[int, float
     total = sum(chances.values())
     if abs(total - 1) > PROBABILITY_TOLERANCE:
         raise SojournError(f"the probabilities sum to {total:.10g}, not 1")
-    return check_number("the reward", reward), {
-        to: chance / total for to, chance in chances.items()
-    }
+    scaled = {to: chance / total for to, chance in chances.items()}
+    return check_number("the reward", reward), scaled

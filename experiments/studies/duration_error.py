@@ -180,9 +180,8 @@ def _by_size(rows: pd.DataFrame, scale: float) -> plots.Figure:
 def _parts(table: pd.DataFrame) -> plots.Figure:
     figure, axes = plots.panels(2, height=3.9, width_ratios=[7, 2])
     names = {"discount": "mis-discounting", "reward": "mistimed rewards", "exit": "distorted exits"}
-    for ax, own in zip(
-        axes, (table.iloc[:-1], table.iloc[-1:]), strict=True
-    ):  # the last is far larger
+    halves = table.iloc[:-1], table.iloc[-1:]  # the last is far larger
+    for ax, own in zip(axes, halves, strict=True):
         at = np.arange(len(own))
         for index, (part, name) in enumerate(names.items()):
             ax.bar(

@@ -8,6 +8,7 @@ from ... import estimators, planners
 from ...envs import GridWorld
 from .. import plots
 from ..measures import (
+    MODEL_ERRORS,
     Row,
     checkpoints,
     episode_lengths,
@@ -90,21 +91,14 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
         f"{setting.samples:,}."
     )
     rows = rows.assign(line=rows["options"].replace(titles))
-    learning, axes = plots.panels(3)
     curves = [
         ("steps per episode", "episode", "episode", "primitive steps per episode"),
         ("start error", "steps", "primitive steps", "|V − V*| at the start"),
         ("value error", "steps", "primitive steps", "mean |V − V*| in states seen"),
     ]
-    for ax, (measure, x, *labels) in zip(axes, curves, strict=True):
-        if len(own := only(rows, measure)):
-            plots.log_axes(plots.learning_curve(ax, own, x, "value", "line"), *labels)
-    plots.one_legend(learning, axes)
-    fitting, axes = plots.panels(2)
-    for ax, (measure, label) in zip(axes, _MODEL_ERRORS.items(), strict=True):
-        plots.learning_curve(ax, only(rows, measure), "steps", "value", "line")
-        plots.log_axes(ax, "primitive steps of rollouts", label)
-    plots.one_legend(fitting, axes)
+    learning = plots.log_curves(rows, curves, "line")
+    errors = [(name, "steps", "primitive steps of rollouts", y) for name, y in MODEL_ERRORS.items()]
+    fitting = plots.log_curves(rows, errors, "line")
     bands = "Lines are means over seeds, with 95% bootstrap bands."
     figures = {
         "learning": (
@@ -125,12 +119,6 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
         "close, the best of their noisy values errs upward."
     )
     return Findings(summary, figures, {caption: table})
-
-
-_MODEL_ERRORS = {
-    "transition error": "mean error in $p^o$, summed over exits",
-    "reward error": "mean error in $r^o$",
-}
 
 
 def _start_values(setting: Settings, rows: pd.DataFrame, name: str) -> Row:

@@ -6,7 +6,7 @@ import pandas as pd
 from ... import planners
 from ...core.policy import greedy
 from .. import plots
-from ..measures import Row, checkpoints, episode_lengths, mean_error, measured, only, values_of
+from ..measures import Row, checkpoints, episode_lengths, mean_error, measured, values_of
 from ..report import Findings
 from ..study import Study
 from ..world import AGENTS, LearnerSetting, make_agent, world
@@ -52,16 +52,12 @@ def findings(setting: LearnerSetting, rows: pd.DataFrame) -> Findings:
         f"{'the least, ' if others else ''}{least:.2g}{others}. The best possible value of the "
         f"start is {here.from_start(here.best.v):.4g}."
     )
-    figure, axes = plots.panels(3)
     curves = [
         ("Q error", "steps", "primitive steps", "mean |Q − Q*| over pairs learned"),
         ("regret", "steps", "primitive steps", "value lost from the start"),
         ("steps per episode", "episode", "episode", "primitive steps per episode"),
     ]
-    for ax, (measure, x, *labels) in zip(axes, curves, strict=True):
-        if len(own := only(rows, measure)):
-            plots.log_axes(plots.learning_curve(ax, own, x, "value", "agent"), *labels)
-    plots.one_legend(figure, axes)
+    figure = plots.log_curves(rows, curves, "agent")
     caption = (
         "Means over seeds, with 95% bootstrap bands. Q* is that of the options a learner has: "
         "option-critic has its own, and intra-option learning only those without a timeout. Regret "

@@ -9,7 +9,7 @@ from pydantic import Field
 from ... import estimators
 from ...core.labels import as_index
 from .. import plots
-from ..measures import Row, checkpoints, measured, model_errors, only, values_of
+from ..measures import MODEL_ERRORS, Row, checkpoints, measured, model_errors, values_of
 from ..report import Findings
 from ..study import Setting, Study
 from ..world import World, world
@@ -90,17 +90,10 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
         + f". The {setting.level:.0%} intervals hold the exact value at least {lowest:.1%} of the "
         "time."
     )
-    figure, axes = plots.panels(3)
-    labels = {
-        "transition error": "mean error in $p^o$, summed over exits",
-        "reward error": "mean error in $r^o$",
-        "share known": "share of pairs known",
-    }
-    for ax, (measure, label) in zip(axes, labels.items(), strict=True):
-        plots.learning_curve(ax, only(rows, measure), "steps", "value", "estimator")
-        plots.log_axes(ax, "primitive steps", label)
-    axes[2].set(yscale="linear", ylim=(0, 1.03))
-    plots.one_legend(figure, axes)
+    labels = {**MODEL_ERRORS, "share known": "share of pairs known"}
+    curves = [(measure, "steps", "primitive steps", label) for measure, label in labels.items()]
+    figure = plots.log_curves(rows, curves, "estimator")
+    figure.axes[2].set(yscale="linear", ylim=(0, 1.03))
     caption = (
         "Errors of the options that last more than one step, over the pairs that each estimator "
         "knows. Means over seeds, with 95% bootstrap bands. The two shortcuts share Monte "
