@@ -49,12 +49,13 @@ def option_step(mdp: MDP, option: TabledOption, starts: np.ndarray | None = None
         weights @ mdp.reward.ravel(),
         weights @ mdp.ending.ravel(),
         # Only the rows in use are touched, so that the cost follows the option's region.
-        _per_state(weights) @ mdp.continuing.take(weights.indices.astype(np.int64)).sparse(),
+        per_state(weights) @ mdp.continuing.take(weights.indices.astype(np.int64)).sparse(),
         np.ones(mdp.n_states) if option.one_step else option.termination,
     )
 
 
-def _per_state(weights: Sparse) -> Sparse:
+def per_state(weights: Sparse) -> Sparse:
+    """`weights` with a column for each entry, to average over each state's actions."""
     parts = weights.data, np.arange(weights.nnz), weights.indptr
     return sparse.csr_array(parts, shape=(weights.shape[0], weights.nnz))
 

@@ -125,7 +125,7 @@ def _tabulate_one(option: Option, label: Any, domain: Domain, live: np.ndarray) 
         return values - domain.first_action if name == "policy" and values.ndim == 1 else values
 
     def require(valid: Any, fault: str) -> None:
-        if not (valid.all() if isinstance(valid, np.ndarray) else valid):
+        if not np.all(valid):
             raise SojournError(
                 f"option {label!r}, state {states[int(np.argmin(valid))]!r}: {fault}"
             )

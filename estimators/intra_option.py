@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..core.chain import option_step
+from ..core.chain import option_step, per_state
 from ..core.errors import SojournError, check_count
 from ..core.jit import entry
 from ..core.mdp import MDP
@@ -86,8 +86,7 @@ def _learn(
         gamma,
         passes,
     )
-    parts = step.weights.data, np.arange(n_rows), step.weights.indptr
-    found = sparse.csr_array(parts, shape=(len(means), n_rows))[step.starts] @ estimates
+    found = per_state(step.weights)[step.starts] @ estimates
     place = sparse.eye_array(mdp.n_states, format="csr")[exits]
     discounted, plain = (sparse.csr_array(half) @ place for half in np.hsplit(found[:, 1:-2], 2))
     return Parts(found[:, 0], found[:, -2], found[:, -1], discounted, plain)

@@ -118,8 +118,8 @@ def model_one(mdp: MDP, option: TabledOption, gamma: float, room: int = MAX_ENTR
         if entries > room:
             raise SojournError(
                 f"option {option.label!r} can end in so many states, from so many starts, that the "
-                f"model passes {MAX_ENTRIES:,} entries. Narrow where it starts or ends. The "
-                "learners and solve_horizon need no such model"
+                f"model passes {MAX_ENTRIES:,} entries. Narrow where it starts or ends. "
+                "Q-learning and solve_horizon need no such model"
             )
 
     if option.one_step or not len(step.starts):

@@ -75,5 +75,4 @@ def _solve_discounted(problem: Problem, tol: float) -> Answer:
 
 def _is_banded(problem: Problem, choice: np.ndarray) -> bool:
     """Whether an exact solve costs no more than a few sweeps."""
-    rows = problem.rows.take(choice)
-    return np.abs(rows.column - rows.owners()).max(initial=0) <= linear.NARROW_BAND // 2
+    return sum(linear.bandwidths(problem.rows.take(choice).unscaled())) <= linear.NARROW_BAND
