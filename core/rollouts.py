@@ -41,7 +41,8 @@ class Runs(NamedTuple):
 class Rollouts:
     """What `rollout` and `read_log` return, and estimators take.
 
-    A log has no `steps`, `domain` or `options`. It keeps its reward columns in `logged_rewards`.
+    A log has no `steps`, `domain` or `options`. It keeps its reward columns in `logged_rewards`,
+    and the names of the columns that were not read in `unread_columns`.
     """
 
     runs: Runs
@@ -52,6 +53,7 @@ class Rollouts:
     domain: Domain | None = None
     options: list[TabledOption] | None = None
     logged_rewards: dict[str, np.ndarray] = field(default_factory=dict)
+    unread_columns: tuple[str, ...] = ()
 
     def rewards(self, gamma: float) -> np.ndarray:
         """Each run's discounted reward r, so far as it ran."""
