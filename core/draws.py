@@ -12,7 +12,7 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from .errors import check_count
-from .jit import kernel
+from .jit import JIT_DISABLED, kernel
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 
@@ -45,7 +45,17 @@ def _advance_128_bits(_typing: Any, high: Any, low: Any, add_high: Any, add_low:
     return types.UniTuple(types.uint64, 2)(high, low, add_high, add_low), generate
 
 
-_advance: Any = intrinsic(_advance_128_bits)
+def _advance_in_python(
+    high: np.uint64, low: np.uint64, add_high: np.uint64, add_low: np.uint64
+) -> tuple[np.uint64, np.uint64]:
+    """The same with Python's own integers, for when nothing is compiled."""
+    state = int(high) << 64 | int(low)
+    increment = int(add_high) << 64 | int(add_low)
+    state = (state * _MULTIPLIER + increment) % 2**128
+    return np.uint64(state >> 64), np.uint64(state % 2**64)
+
+
+_advance: Any = _advance_in_python if JIT_DISABLED else intrinsic(_advance_128_bits)
 
 
 @kernel

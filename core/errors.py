@@ -8,9 +8,13 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 # Wide enough for probabilities that were stored in single precision.
 PROBABILITY_TOLERANCE = 2e-7
+
+# Tables of values are [S,O] arrays, so this bounds the memory that labels alone can ask for.
+MAX_PAIRS = 50_000_000
 
 
 class SojournError(ValueError):
@@ -39,21 +43,51 @@ def check_gamma(gamma: Any) -> float:
     return check_number("gamma", gamma, 0, 1)
 
 
-def check_array(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
-    """`value` as an array of floats, in one of `shapes` if any are given."""
+def check_kind(name: str, value: object, kind: type, wanted: str) -> None:
+    """Refuse a `value` that is not of that `kind`, which `wanted` puts in words."""
+    if not isinstance(value, kind):
+        raise SojournError(f"{name} must be {wanted}, not {type(value).__name__}")
+
+
+def as_array(name: str, value: object, dtype: type | None = None) -> np.ndarray:
+    """`value` as a plain array in C order, unless the conversion would lose part of it."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise SojournError(f"{name} has masked entries; fill them in")
+    given_type = getattr(value, "dtype", None)
+    if getattr(given_type, "kind", None) in ("c", "m", "M", "V"):  # complex, times and records
+        raise SojournError(f"{name} must be an array of real numbers, not of {given_type}")
     try:
-        array = np.asarray(value, dtype=float)
-    except (TypeError, ValueError) as error:
+        return np.asarray(value, dtype, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
         raise SojournError(f"{name} must be an array of numbers: {error}") from None
+
+
+def check_array(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
+    """`value` as an array of floats in C order, in one of `shapes` if any are given."""
+    array = as_array(name, value, float)
     if shapes and array.shape not in shapes:
         expected = " or ".join(map(str, shapes))
         raise SojournError(f"{name} has shape {array.shape}; expected {expected}")
     return array
 
 
-def check_mask(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """`value` as a new array of booleans."""
-    array = check_array(name, value, shape)
+def check_indices(name: str, value: ArrayLike, count: int, low: int = 0) -> np.ndarray:
+    """`value` as a vector of integers from `low` to `count` − 1. It may share their memory."""
+    array = as_array(name, value)
+    if array.ndim != 1 or array.dtype.kind not in "iuf":
+        raise SojournError(
+            f"{name} must be a vector of indices, not {array.dtype} of shape {array.shape}"
+        )
+    in_range = not array.size or (low <= array.min().item() and array.max().item() < count)
+    is_float = array.dtype.kind == "f"
+    if not in_range or (is_float and (array != np.floor(array)).any()):
+        raise SojournError(f"{name} must hold whole numbers from {low} to {count - 1}")
+    return array.astype(np.int64) if is_float else array
+
+
+def check_mask(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
+    """`value` as a new array of booleans, in one of `shapes` if any are given."""
+    array = check_array(name, value, *shapes)
     if ((array != 0) & (array != 1)).any():
         raise SojournError(f"{name} must hold only True and False")
     return np.ascontiguousarray(array == 1)
@@ -61,7 +95,8 @@ def check_mask(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def is_distribution(probabilities: np.ndarray) -> np.ndarray:
     """Whether each vector along the last axis is non-negative and sums to 1."""
-    sums_to_one = np.abs(probabilities.sum(axis=-1) - 1) <= PROBABILITY_TOLERANCE
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums_to_one = np.abs(probabilities.sum(axis=-1) - 1) <= PROBABILITY_TOLERANCE
     return sums_to_one & (probabilities >= 0).all(axis=-1)
 
 

@@ -2,15 +2,16 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numba
 import numba.core.config
+import numpy as np
 
 # Without both of these, passing a tuple of arrays costs more than a step of the simulation.
 # `_nrt=False` turns off reference counting, so a kernel cannot allocate.
@@ -22,7 +23,14 @@ ANY_SUM_ORDER = {"reassoc", "contract"}
 # A structured array. In compiled code, its elements have their fields as attributes.
 Records = Any
 
+# With NUMBA_DISABLE_JIT=1 everything runs as plain Python, for a debugger or a coverage tool.
+JIT_DISABLED = bool(vars(numba.core.config)["DISABLE_JIT"])
+
 _ENTRIES_PER_THREAD = 250_000
+
+# A checkout's root is the package, so these lie beside its subpackages without being any.
+_NOT_THE_PACKAGE = {"benchmarks", "build", "dist", "docs", "examples", "tests"}
+_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 
 
 def kernel(function: Callable[..., Any], **settings: Any) -> Any:
@@ -41,6 +49,8 @@ def entry(function: Any, variant: str = "", cached: bool = True) -> Any:
     Numba checks only a function's own file for changes, so the cache is named after all the
     sources. Each `variant` has its own cache file, which processes can then write side by side.
     """
+    if JIT_DISABLED:
+        return _interpreted(function)
     renamed = FunctionType(function.__code__, function.__globals__, function.__name__)
     renamed.__qualname__ = f"{function.__qualname__}{variant}_{source_digest()}"
     renamed.__doc__ = function.__doc__
@@ -51,13 +61,54 @@ def entry(function: Any, variant: str = "", cached: bool = True) -> Any:
         return numba.njit(**settings)(renamed)
 
 
+def _interpreted(function: Callable[..., object]) -> Callable[..., object]:
+    """The function in plain Python, where records and arithmetic behave as they do compiled."""
+
+    @wraps(function)
+    def run(*arguments: object) -> object:
+        with np.errstate(all="ignore"):
+            return function(*map(with_attributes, arguments))
+
+    return run
+
+
+def with_attributes(value: Any) -> Any:
+    """A view of `value` whose records have their fields as attributes, as in compiled code."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return value.view(np.dtype((np.record, value.dtype)))
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*map(with_attributes, value))
+    return value
+
+
 @cache
 def source_digest() -> str:
     """A digest of every source file that compiled code can come from."""
     root = Path(__file__).parent.parent
-    folders = ("core", "envs", "simulation", "planners", "options", "estimators", "agents")
-    files = sorted(file for folder in folders for file in (root / folder).glob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+    digest = hashlib.sha256()
+    for file in source_files(root):
+        digest.update(file.relative_to(root).as_posix().encode())
+        digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()[:12]
+
+
+def source_files(root: Path) -> Iterator[Path]:
+    """Every module that can be imported from the package at `root`, in a fixed order."""
+    for parent, folders, files in os.walk(root):
+        here = Path(parent)
+        skipped = _NOT_THE_PACKAGE if here == root else ()
+        folders[:] = sorted(
+            name for name in folders if name not in skipped and _may_hold_modules(here / name)
+        )
+        for name in sorted(files):
+            if name.endswith(".py") and name.removesuffix(".py").isidentifier():
+                yield here / name
+
+
+def _may_hold_modules(folder: Path) -> bool:
+    if not folder.name.isidentifier() or folder.name == "__pycache__":
+        return False
+    return not any(os.path.exists(folder / mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
 
 
 def in_parallel(function: Any, count: int, entries: int, *arguments: Any) -> list[Any]:

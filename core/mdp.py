@@ -1,18 +1,32 @@
 """A finite Markov decision process, stored as a table of joint outcomes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+import copy as copying
+from collections.abc import Collection, Mapping, Sized
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .errors import PROBABILITY_TOLERANCE, SojournError, check_array, check_mask, is_distribution
-from .jit import entry, in_parallel, summing_kernel
-from .labels import Labels, check_labels, named
-from .rows import Rows, Sparse, offsets
+from . import mdp_checks as checks
+from .errors import (
+    SojournError,
+    as_array,
+    check_array,
+    check_count,
+    check_kind,
+    check_mask,
+    unknown_name,
+)
+from .frozen import freeze, freeze_loaded
+from .labels import Labels, check_labels, named, position, state_mask
+from .rows import Rows, Sparse, check_sparse, freeze_sparse, offsets
+
+_MOST_UNUSED_ACTIONS = 100_000
+_MOST_OUTCOMES = 2**32 - 1  # the sampler numbers them in 32 bits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +35,8 @@ class MDP:
 
     Row s·A+a of `outcomes` lists the probability and next state of each outcome, and
     `terminated` and `outcome_reward` run beside it. `reward` [S,A] is the expected reward.
+
+    An MDP never changes: its arrays are read-only, and are its own copies.
     """
 
     outcomes: Rows
@@ -32,6 +48,33 @@ class MDP:
     state_labels: Labels
     action_labels: Labels
     variables: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def __post_init__(self) -> None:
+        feasible = checks.checked_feasible(self.feasible)
+        n_states, n_actions = feasible.shape
+        pairs = checks.Pairs(
+            states=check_labels("state", self.state_labels, n_states),
+            actions=check_labels("action", self.action_labels, n_actions),
+        )
+        outcomes = checks.checked_outcomes(self.outcomes, feasible, pairs)
+        given_rewards = checks.Rewards(expected=self.reward, listed=self.listed_reward)
+        rewards = checks.checked_rewards(given_rewards, outcomes, pairs)
+        vars(self).update(
+            outcomes=outcomes,
+            terminated=checks.checked_terminated(self.terminated, outcomes),
+            listed_reward=rewards.listed,
+            reward=rewards.expected,
+            feasible=feasible,
+            given_initial=checks.checked_initial(self.given_initial, n_states),
+            state_labels=pairs.states,
+            action_labels=pairs.actions,
+            variables=checks.checked_variables(self.variables, n_states),
+        )
+        if not feasible.all():
+            entered = (self.initial > 0) | (self.transition.sum(axis=0) > 0)
+            stuck = entered & ~feasible.any(axis=1)
+            if stuck.any():
+                raise SojournError(f"no action is feasible in state {named(pairs.states, stuck)}")
 
     @classmethod
     def from_table(cls, table: Any, initial: Any = None, **naming: Any) -> "MDP":
@@ -45,9 +88,9 @@ class MDP:
             for action, outcomes in _numbered(actions):
                 try:
                     # An empty list becomes a row that sums to 0, and is refused as one.
-                    for chance, to, reward, ends in outcomes or [(0, state, 0, 0)]:
+                    for chance, to, reward, ends in list(outcomes) or [(0, state, 0, 0)]:
                         rows.append(tuple(map(float, (state, action, chance, to, reward, ends))))
-                except (TypeError, ValueError):
+                except (TypeError, ValueError, OverflowError):
                     raise SojournError(
                         f"state {state!r}, action {action!r}: expected a list of (probability, "
                         "next state, reward, terminated), with states and actions as indices"
@@ -74,11 +117,16 @@ class MDP:
 
         Entering a `terminal` state ends the episode; there, every action pays 0 and terminates.
         """
-        columns = np.broadcast_arrays(state, action, probability, next_state, reward, terminated)
-        state, action, probability, next_state, reward, terminated = (c.ravel() for c in columns)
-        if not len(state):
-            raise SojournError("the table has no outcomes")
-        valid = (action >= 0) & (action < 2**31) & (action == np.floor(action))
+        n_states = check_count("n_states", n_states, 1, 2**31 - 1)
+        state, action, probability, next_state, reward, terminated = _broadcast(
+            state=state,
+            action=action,
+            probability=probability,
+            next_state=next_state,
+            reward=reward,
+            terminated=terminated,
+        )
+        valid = (action >= 0) & np.isfinite(action) & (action == np.floor(action))
         for index in (state, next_state):
             valid &= (index >= 0) & (index < n_states) & (index == np.floor(index))
         if not valid.all():
@@ -87,9 +135,10 @@ class MDP:
                 f"state {state[at]:g}, action {action[at]:g}, next state {next_state[at]:g}: "
                 f"states must be numbered 0 to {n_states - 1}, and actions from 0"
             )
-        n_actions = max(int(action.max()) + 1, len(naming.get("action_labels", ())))
+        n_actions = _count_actions(action, naming.get("action_labels"))
+        checks.check_table_size(n_states, n_actions, len(state))
         row = state.astype(np.int64) * n_actions + action.astype(np.int64)
-        next_state, terminated = next_state.astype(np.int32), terminated.astype(bool)
+        next_state, terminated = next_state.astype(np.int32), check_mask("terminated", terminated)
         feasible = np.bincount(row, minlength=n_states * n_actions).reshape(n_states, -1) > 0
         kept = (probability != 0) | ~np.isfinite(reward)
         columns = [row, next_state, probability, reward, terminated]
@@ -105,8 +154,16 @@ class MDP:
         order = np.flatnonzero(kept)[np.argsort(columns[0][kept], kind="stable")]
         row, next_state, probability, reward, terminated = (column[order] for column in columns)
         start = offsets(row, feasible.size)
-        rows = Rows(start, next_state.astype(np.int32), probability.astype(float), int(n_states))
-        return _checked(rows, terminated, reward.astype(float), feasible, initial, **naming)
+        rows = Rows(start, next_state.astype(np.int32), probability.astype(float), n_states)
+        return cls(
+            outcomes=rows.frozen(),
+            terminated=freeze(terminated),
+            listed_reward=freeze(reward.astype(float)),
+            reward=checks.FROM_OUTCOMES,
+            feasible=feasible,
+            given_initial=initial,
+            **_naming(naming),
+        )
 
     @classmethod
     def from_arrays(
@@ -123,23 +180,30 @@ class MDP:
         """From `transition`, dense [S,A,S] or sparse [S·A,S], and `reward`, [S,A] or like it.
 
         `terminal` marks the states whose entry ends the episode, and `feasible` [S,A] the actions
-        that can be taken. With `copy=False` the MDP may share the memory of `transition`, which
-        must then be left unchanged.
+        that can be taken. With `copy=False` the MDP may share the probabilities in
+        `transition`, which must then be left unchanged.
         """
-        matrix = _transition_matrix(transition)
-        shape = (matrix.shape[1], matrix.shape[0] // matrix.shape[1])
+        rows = _transition_rows(transition, copy)
+        shape = (rows.width, rows.height // rows.width)
+        flat_shape = (rows.height, rows.width)
         usable = (
             np.ones(shape, bool) if feasible is None else check_mask("feasible", feasible, shape)
         )
         if not sparse.issparse(reward):
-            reward = check_array("reward", reward, shape, (*shape, shape[0]), matrix.shape)
-        elif reward.shape != matrix.shape:
-            raise SojournError(f"reward has shape {reward.shape}; expected {matrix.shape}")
+            reward = check_array("reward", reward, shape, (*shape, shape[0]), flat_shape)
+        elif reward.shape != flat_shape:
+            raise SojournError(f"reward has shape {reward.shape}; expected {flat_shape}")
         by_action = reward.shape == shape and not sparse.issparse(reward)
-        rows = Rows.of(matrix)
         if by_action and terminal is None and usable.all():
-            never = np.broadcast_to(False, len(rows.weight))
-            return _checked(rows, never, reward.copy(), usable, initial, copy=copy, **naming)
+            return cls(
+                outcomes=rows,
+                terminated=freeze(np.broadcast_to(False, len(rows.weight))),
+                listed_reward=None,
+                reward=reward,
+                feasible=usable,
+                given_initial=initial,
+                **_naming(naming),
+            )
         # Each feasible pair gets an outcome of chance 0 too, so that an empty row is refused.
         taken = usable.ravel()[rows.owners()]
         pairs = np.flatnonzero(usable)
@@ -149,10 +213,10 @@ class MDP:
         if by_action:
             paid = reward.ravel()[row]
         elif sparse.issparse(reward):
-            paid = np.ravel(sparse.csr_array(reward)[row, to])
+            paid = np.ravel(check_sparse("reward", reward).sparse()[row, to])
         else:
-            paid = reward.reshape(matrix.shape)[row, to]
-        naming.setdefault("action_labels", range(shape[1]))
+            paid = reward.reshape(flat_shape)[row, to]
+        naming["action_labels"] = check_labels("action", naming.get("action_labels"), shape[1])
         return cls.from_columns(
             *(row // shape[1], row % shape[1], chance, to, paid, False),
             n_states=shape[0],
@@ -173,37 +237,46 @@ class MDP:
     def initial(self) -> np.ndarray:
         """The chance of starting in each state."""
         live = self.feasible.any(axis=1)
-        return live / live.sum() if self.given_initial is None else self.given_initial
+        return freeze(live / live.sum()) if self.given_initial is None else self.given_initial
 
     @cached_property
     def outcome_reward(self) -> np.ndarray:
         if self.listed_reward is not None:
             return self.listed_reward
-        return np.repeat(self.reward.ravel(), np.diff(self.outcomes.start))
+        return freeze(np.repeat(self.reward.ravel(), np.diff(self.outcomes.start)))
 
     @cached_property
     def continuing(self) -> Rows:
         """`outcomes` without the chance of those that end the episode."""
-        if self.listed_reward is None or not self.terminated.any():
+        # A broadcast False takes no memory, but searching it would take time.
+        flags = self.terminated if self.terminated.strides[0] else self.terminated[:1]
+        if not flags.any():
             return self.outcomes
-        return self.outcomes._replace(weight=np.where(self.terminated, 0, self.outcomes.weight))
+        weight = np.where(self.terminated, 0, self.outcomes.weight)
+        return self.outcomes._replace(weight=freeze(weight))
 
-    @cached_property
+    @property
     def transition(self) -> Sparse:
         """[S·A,S]: the chance of each next state with the episode still going."""
-        return self.continuing.sparse()
+        # A new shell around the same arrays, since some of SciPy's methods swap an array out.
+        return copying.copy(self._transition)
+
+    @cached_property
+    def _transition(self) -> Sparse:
+        return freeze_sparse(self.continuing.sparse())
 
     @cached_property
     def ending(self) -> np.ndarray:
         """[S,A]: the chance that the step ends the episode."""
         if self.continuing is self.outcomes:
-            return np.zeros(self.feasible.shape)
+            return freeze(np.zeros(self.feasible.shape))
         ends = self.outcomes._replace(weight=self.outcomes.weight * self.terminated)
-        return ends.times(np.ones(self.n_states)).reshape(self.feasible.shape)
+        return freeze(ends.times(np.ones(self.n_states)).reshape(self.feasible.shape))
 
     def listed_outcomes(self, state: int, action: int) -> list[tuple[float, int, float, bool]]:
         """One action's (probability, next state, reward, terminated) entries."""
-        row = state * self.n_actions + action
+        state = position("state", self.state_labels, state)
+        row = state * self.n_actions + position("action", self.action_labels, action)
         span = slice(*self.outcomes.start[row : row + 2])
         to = self.outcomes.column[span] if len(self.outcomes.column) else np.arange(self.n_states)
         columns = self.outcomes.weight[span], to, self.outcome_reward[span], self.terminated[span]
@@ -216,6 +289,23 @@ class MDP:
             for state, allowed in enumerate(self.feasible)
         }
 
+    def __getstate__(self) -> dict[str, object]:
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Unpickling makes arrays writable, so freeze them again. A memory map stays shared."""
+        for part in fields(self):
+            value = state[part.name]
+            if isinstance(value, np.ndarray):
+                value = freeze_loaded(value)
+            elif isinstance(value, Rows):
+                value = value._replace(
+                    start=freeze_loaded(value.start),
+                    column=freeze_loaded(value.column),
+                    weight=freeze_loaded(value.weight),
+                )
+            vars(self)[part.name] = value
+
     def __deepcopy__(self, _memo: Any) -> "MDP":
         return self  # it never changes, so copies of an environment can share it
 
@@ -223,113 +313,80 @@ class MDP:
         return f"MDP({self.n_states:,} states, {self.n_actions:,} actions)"
 
 
-def state_mask(name: str, states: Any, n_states: int) -> np.ndarray:
-    """A set of states, given as a mask [S] or as indices, as a mask."""
-    given = np.atleast_1d(np.asarray(sorted(states) if isinstance(states, set) else states))
-    if given.dtype == bool or (len(given) == n_states > 2 and np.isin(given, (0, 1)).all()):
-        return check_mask(name, given, (n_states,))
-    if not np.isin(given, np.arange(n_states)).all():
-        raise SojournError(f"{name} must be a mask, or indices from 0 to {n_states - 1}")
-    return np.isin(np.arange(n_states), given)
+def check_mdp(name: str, value: object) -> None:
+    check_kind(name, value, MDP, "an MDP, such as to_mdp(env) gives")
 
 
 def _numbered(items: Any) -> Any:
-    if not hasattr(items, "__len__"):
+    if (
+        not isinstance(items, Collection)
+        or getattr(items, "ndim", None) == 0
+        or sparse.issparse(items)
+    ):
         raise SojournError(f"the table must hold mappings or lists, not {items!r}")
     return items.items() if isinstance(items, Mapping) else enumerate(items)
 
 
-def _transition_matrix(transition: Any) -> Any:
-    """`transition` as [S·A,S]: sparse, unless most of it is filled."""
+def _naming(given: dict[str, Any]) -> dict[str, Any]:
+    """The keywords that every constructor takes, with None for those left out."""
+    defaults = dict.fromkeys(["state_labels", "action_labels", "variables"])
+    for keyword in given.keys() - defaults.keys():
+        raise unknown_name("argument", keyword, defaults)
+    return defaults | given
+
+
+def _broadcast(**columns: ArrayLike) -> list[np.ndarray]:
+    """The columns as vectors of numbers, all of one length."""
+    arrays = []
+    for name, column in columns.items():
+        array = as_array(name, column)
+        arrays.append(array if array.dtype.kind in "biu" else check_array(name, array))
+    try:
+        arrays = np.broadcast_arrays(*arrays)
+    except ValueError:
+        shapes = ", ".join(f"{n} {a.shape}" for n, a in zip(columns, arrays, strict=True))
+        raise SojournError(f"the columns cannot be broadcast together: {shapes}") from None
+    if not arrays[0].size:
+        raise SojournError("the table has no outcomes")
+    if arrays[0].size > _MOST_OUTCOMES:
+        raise SojournError(
+            f"the columns broadcast to the shape {arrays[0].shape}, which is too large"
+        )
+    return [array.ravel() for array in arrays]
+
+
+def _count_actions(action: np.ndarray, labels: object) -> int:
+    highest = int(action.max())
+    n_labels = len(labels) if isinstance(labels, Sized) and getattr(labels, "ndim", 1) else 0
+    if highest >= max(n_labels, len(action) + _MOST_UNUSED_ACTIONS):
+        raise SojournError(
+            f"action {highest:,} is far beyond the table's {len(action):,} outcomes; number the "
+            "actions from 0, without gaps, and give their names as action_labels"
+        )
+    return max(highest + 1, n_labels)
+
+
+def _transition_rows(transition: ArrayLike | Sparse, copy: bool) -> Rows:
+    """`transition` as rows [S·A,S]. The MDP will copy the weights, unless they are frozen."""
     if sparse.issparse(transition):
-        height, width = transition.shape
-        if not width or not height or height % width:
-            raise SojournError(f"a sparse transition must be [S·A,S], not {transition.shape}")
-        return transition
+        return _sparse_transition_rows(transition, copy)
     full = check_array("transition", transition)
     if full.ndim != 3 or full.shape[0] != full.shape[2] or not full.size:
         raise SojournError(f"a dense transition must be [S,A,S], not {full.shape}")
-    full = np.require(full, requirements=["C", "W"]).reshape(-1, len(full))
+    full = np.require(full, requirements="A").reshape(-1, len(full))
     sample = full[:: max(1, len(full) // 50)]
-    return full if np.count_nonzero(sample) > sample.size / 2 else sparse.csr_array(full)
+    if np.count_nonzero(sample) <= sample.size / 2:
+        return Rows.of(sparse.csr_array(full)).frozen()
+    return Rows.of(full) if copy else Rows.of(full).frozen()
 
 
-def _checked(
-    rows: Rows,
-    terminated: np.ndarray,
-    reward: np.ndarray,
-    feasible: np.ndarray,
-    initial: Any,
-    *,
-    copy: bool = False,
-    state_labels: Any = None,
-    action_labels: Any = None,
-    variables: Any = None,
-) -> MDP:
-    """The MDP, once its table is shown to be one. `reward` is [S,A], or one for each outcome."""
-    n_states, n_actions = feasible.shape
-    states = check_labels("state", state_labels, n_states)
-    actions = check_labels("action", action_labels, n_actions)
-
-    def refuse(bad_rows: np.ndarray, fault: str) -> None:
-        if bad_rows.any():
-            state, action = divmod(int(bad_rows.argmax()), n_actions)
-            fault = fault.format(sums[bad_rows.argmax()])
-            raise SojournError(f"state {states[state]!r}, action {actions[action]!r}: {fault}")
-
-    own = (
-        rows._replace(weight=np.empty_like(rows.weight), column=rows.column.copy())
-        if copy
-        else rows
-    )
-    sums = np.empty(rows.height)
-    in_parallel(_sum_rows, rows.height, len(rows.weight), rows, own.weight, copy, sums)
-    refuse(np.isnan(sums), "a probability is negative or not a number")
-    excess = np.abs(sums - feasible.ravel())
-    refuse(excess > PROBABILITY_TOLERANCE, "the probabilities sum to {:.10g}, not 1")
-    if own.column.view(np.uint32).max(initial=0) >= n_states:
-        raise SojournError("the sparse transition has a column index outside its shape")
-    if excess.max() > 1e-14:
-        own = own._replace(weight=own.weight / sums[own.owners()])
-    listed = reward if reward.ndim == 1 else None
-    if listed is not None:
-        with np.errstate(invalid="ignore"):
-            reward = np.bincount(own.owners(), own.weight * listed, own.height)
-    refuse(~np.isfinite(reward.ravel()), "a reward is not a finite number")
-
-    if initial is not None:
-        initial = check_array("initial", initial, (n_states,))
-        if not is_distribution(initial):
-            raise SojournError(f"initial must be probabilities that sum to 1, not {initial.sum()}")
-        initial = initial / initial.sum() if abs(initial.sum() - 1) > 1e-12 else initial.copy()
-    mdp = MDP(
-        own, terminated, listed, reward.reshape(feasible.shape), feasible, initial, states, actions
-    )
-    if not feasible.all():
-        entered = (mdp.initial > 0) | (mdp.transition.sum(axis=0) > 0)
-        if (stuck := entered & ~feasible.any(axis=1)).any():
-            raise SojournError(f"no action is feasible in state {named(states, stuck)}")
-    frame = pd.DataFrame(index=range(n_states)) if variables is None else pd.DataFrame(variables)
-    if len(frame) != n_states:
-        raise SojournError(f"variables has {len(frame)} rows for {n_states} states")
-    return replace(mdp, variables=frame.reset_index(drop=True))
-
-
-@summing_kernel
-def _sum_row(weight: np.ndarray, low: Any, high: Any, target: np.ndarray, copy: bool) -> float:
-    total, negative = 0.0, False
-    for i in range(np.uint64(low), np.uint64(high)):
-        total += weight[i]
-        negative |= weight[i] < 0
-        if copy:
-            target[i] = weight[i]
-    return np.nan if negative else total
-
-
-@entry
-def _sum_rows(
-    low: int, high: int, rows: Rows, target: np.ndarray, copy: bool, sums: np.ndarray
-) -> None:
-    """Check and copy in one pass: on a large table, reading it is most of the cost."""
-    for row in range(low, high):
-        sums[row] = _sum_row(rows.weight, rows.start[row], rows.start[row + 1], target, copy)
+def _sparse_transition_rows(matrix: Sparse, copy: bool) -> Rows:
+    if matrix.ndim != 2 or 0 in matrix.shape or matrix.shape[0] % matrix.shape[1]:
+        raise SojournError(f"a sparse transition must be [S·A,S], not {matrix.shape}")
+    height, width = matrix.shape
+    checks.check_table_size(width, height // width, matrix.nnz)
+    rows = check_sparse("transition", matrix)
+    # SciPy sorts an array in place when it sees fit, which would part the weights from our indices.
+    if not copy and matrix.format == "csr" and matrix.has_canonical_format:
+        return rows.frozen()
+    return rows

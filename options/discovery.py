@@ -48,6 +48,7 @@ def betweenness(
     them. Each option runs within `radius` moves of its subgoal, by default anywhere.
     """
     mdp, graph = _state_graph(source)
+    gamma = check_number("gamma", gamma, 1e-6, 1 - 1e-6)
     if mdp.n_states > MAX_BETWEENNESS_STATES:
         raise SojournError(
             f"betweenness takes quadratic time, and stops at {MAX_BETWEENNESS_STATES:,} states"
@@ -64,7 +65,7 @@ def betweenness(
     return [
         subgoal(
             mdp,
-            [peak],
+            {peak},
             gamma,
             region=np.isfinite(csgraph.dijkstra(graph, indices=peak, limit=reach)),
         )
@@ -75,6 +76,7 @@ def betweenness(
 def laplacian_eigenvectors(graph: Sparse, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The lowest `count` positive eigenvalues of the normalised Laplacian, and their vectors."""
     linked = np.flatnonzero(np.diff(graph.indptr))
+    count = min(count, len(linked))
     graph, vectors = graph[linked][:, linked], np.zeros((graph.shape[0], count))
     parts = csgraph.connected_components(graph)[0]
     wanted = min(parts + count, len(linked))
@@ -99,9 +101,7 @@ def _state_graph(source: MDP | Rollouts) -> tuple[MDP, Sparse]:
         steps, domain = source.require_steps("finding options")
         source = fitted_mdp(tally(steps, domain), domain)
     if not isinstance(source, MDP):
-        raise SojournError(
-            f"options are found from an MDP or Rollouts, not {type(source).__name__}"
-        )
+        raise SojournError(f"source must be an MDP or Rollouts, not {type(source).__name__}")
     moves = source.outcomes.sparse().tocoo()
     state, to = moves.row // source.n_actions, moves.col
     ends = np.array([state, to], np.int32)[:, state != to]

@@ -23,7 +23,7 @@ def hallways(env: gym.Env, gamma: float = 0.9) -> list[Option]:
     """
     grid = getattr(env, "unwrapped", None)
     if not isinstance(grid, GridWorld):
-        raise SojournError(f"hallways needs a gridworld environment, not {env}")
+        raise SojournError(f"hallways needs a gridworld environment as env, not {env}")
     room_map, door_map, joins = _floor_plan(grid)
     if not len(joins):
         raise SojournError("the map has no door between two rooms, so it has no hallway options")

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.errors import SojournError, check_mask, unknown_name
+from ..core.errors import SojournError, check_count, check_mask, unknown_name
 from ..core.labels import position
-from ..core.mdp import MDP
+from ..core.mdp import MDP, check_mdp
 from ..core.option import Option
 from ..core.option_table import Domain, tabulate
 
@@ -31,6 +31,9 @@ def protocol(
     function of the `variables` DataFrame. `when` limits where the option may start. Where `give`
     is not feasible, `fallback` is taken: an action, or a list to try in order.
     """
+    check_mdp("mdp", mdp)
+    if max_steps is not None:
+        max_steps = check_count("max_steps", max_steps, 1)
     if until is None and max_steps is None:
         raise SojournError("a protocol needs until= or max_steps=, or it would never end")
     others = [] if fallback is None else fallback if isinstance(fallback, list) else [fallback]
@@ -62,6 +65,8 @@ def _holds(name: str, condition: Condition, variables: pd.DataFrame) -> np.ndarr
     for variable, levels in condition.items():
         if variable not in variables:
             raise unknown_name("variable", variable, variables)
+        if isinstance(levels, np.ndarray | pd.Index | pd.Series):
+            levels = levels.tolist()
         levels = levels if isinstance(levels, list | tuple | set | range) else [levels]
         known = variables[variable].unique().tolist()
         for level in levels:

@@ -1,14 +1,17 @@
 """Options that head for a set of states."""
 
+from collections.abc import Hashable
+from numbers import Number
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ..core.errors import SojournError, check_number
 from ..core.graphs import leading_to
-from ..core.labels import position
-from ..core.mdp import MDP, state_mask
+from ..core.labels import position, state_mask
+from ..core.mdp import MDP, check_mdp
 from ..core.option import Option
 from ..core.rows import Rows
 from ..planners.marching import gauss_seidel, march, relax
@@ -33,6 +36,7 @@ def subgoal(
     It may start in those same states unless `initiation` is given. A set of states is a mask, or a
     list of indices or labels.
     """
+    check_mdp("mdp", mdp)
     gamma = check_number("gamma", gamma, 1e-6, 1 - 1e-6)
     target = _states("target", mdp, target)
     if not target.any():
@@ -86,7 +90,25 @@ def _plan(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _states(name: str, mdp: MDP, given: Any) -> np.ndarray:
-    given = [given] if isinstance(given, str) else given
-    if isinstance(given, list | tuple | set) and any(isinstance(each, str) for each in given):
-        given = [position("state", mdp.state_labels, each) for each in given]
+    """A mask of the states that are given as a mask, as indices or as labels."""
+    labels = mdp.state_labels
+    if isinstance(given, tuple) and all(map(_is_scalar, given)) and given in labels:
+        raise SojournError(
+            f"{name}={given} is ambiguous: it could be one label or several states. Write "
+            f"[{given}] for the label, or {list(given)}"
+        )
+    if isinstance(given, str):
+        given = [given]
+    elif isinstance(given, np.ndarray | pd.Index | pd.Series) and given.dtype.kind in "OUT":
+        given = given.tolist()
+    if isinstance(given, list | tuple | set | frozenset) and any(map(_is_label, given)):
+        given = {position("state", labels, each) for each in given}
     return state_mask(name, given, mdp.n_states)
+
+
+def _is_scalar(item: object) -> bool:
+    return isinstance(item, str | Number)
+
+
+def _is_label(item: object) -> bool:
+    return isinstance(item, Hashable) and not isinstance(item, Number | np.bool_)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import exact
 
-from sojourn import SojournError, envs, estimators, options, planners
+from sojourn import MDP, SojournError, envs, estimators, options, planners
 from sojourn.options.discovery import laplacian_eigenvectors
 
 
@@ -91,3 +91,41 @@ def test_betweenness_peaks_are_beside_the_hallways(open_rooms, source):
     assert set(names[2:]) == {
         f"to {cell}" for cell in ("(5,2)", "(7,2)", "(6,9)", "(8,9)", "(10,5)", "(10,7)")
     }
+
+
+def two_states(**naming):
+    return MDP.from_table([[[(1.0, 0, 0, False)], [(1.0, 1, 0, False)]]] * 2, **naming)
+
+
+@pytest.mark.parametrize("argument", ["target", "region", "initiation"])
+def test_subgoal_refuses_states_that_could_be_a_mask_or_indices(argument):
+    with pytest.raises(SojournError, match=f"{argument}=.* is ambiguous"):
+        options.subgoal(two_states(), **{"target": [1], argument: [0, 1]})
+
+
+def test_labels_are_never_taken_for_a_mask_or_indices():
+    named = two_states(state_labels=["a", "b"])
+    assert options.subgoal(named, "b", initiation=["a", "b"]).initiation.tolist() == [True, True]
+    cells = two_states(state_labels=[(0, 1), (0, 0)])
+    assert options.subgoal(cells, [(0, 0)]).termination.tolist() == [0, 1]
+    with pytest.raises(SojournError, match="one label or several states"):
+        options.subgoal(cells, (0, 0))
+
+
+def test_builders_name_an_argument_of_the_wrong_kind(rooms):
+    env, mdp, opts = rooms
+    data = estimators.rollout(env, opts, steps=10, seed=0)
+    for build, cause in [
+        (lambda: options.subgoal(data, [0]), "mdp must be an MDP.*not Rollouts"),
+        (lambda: options.subgoal(mdp, None), "target"),
+        (lambda: options.subgoal(mdp, [0], region=lambda state: True), "region"),
+        (lambda: options.protocol(env, 0, max_steps=2), "mdp must be an MDP"),
+        (lambda: options.protocol(mdp, np.zeros(104), max_steps=2), "action must be one"),
+        (lambda: options.protocol(mdp, 0, max_steps="two"), "max_steps"),
+        (lambda: options.hallways(mdp), "gridworld environment as env"),
+        (lambda: options.eigenoptions(env), "source must be"),
+        (lambda: options.eigenoptions(mdp, count=10**12), "has only 206"),
+        (lambda: options.betweenness(mdp, radius=[1]), "radius"),
+    ]:
+        with pytest.raises(SojournError, match=cause):
+            build()

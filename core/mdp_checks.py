@@ -1,0 +1,175 @@
+"""The proof that some arrays describe an MDP, which every `MDP` passes as it is built."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from .errors import (
+    MAX_PAIRS,
+    PROBABILITY_TOLERANCE,
+    SojournError,
+    check_array,
+    check_kind,
+    check_mask,
+    is_distribution,
+)
+from .frozen import freeze, frozen_copy, is_frozen
+from .jit import entry, in_parallel, summing_kernel
+from .labels import Labels
+from .rows import Rows
+
+# Stands for the expected rewards, where they are to be worked out from those of the outcomes.
+FROM_OUTCOMES = freeze(np.empty(0))
+
+
+class Pairs(NamedTuple):
+    """The labels of an MDP's states and actions, for naming a pair at fault."""
+
+    states: Labels
+    actions: Labels
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.states), len(self.actions)
+
+    def refuse(self, bad: np.ndarray, fault: str) -> None:
+        """Raise for the first pair in the mask `bad`, if there is one."""
+        if bad.any():
+            state, action = divmod(int(bad.argmax()), len(self.actions))
+            pair = f"state {self.states[state]!r}, action {self.actions[action]!r}"
+            raise SojournError(f"{pair}: {fault}")
+
+
+class Rewards(NamedTuple):
+    """The expected reward [S,A], and each outcome's own where it depends on the outcome."""
+
+    expected: np.ndarray
+    listed: np.ndarray | None
+
+
+def check_table_size(n_states: int, n_actions: int, n_outcomes: int) -> None:
+    """Refuse, before it is allocated, a huge table that the outcomes would leave nearly empty."""
+    if n_states * n_actions > max(MAX_PAIRS, 10 * n_outcomes):
+        raise SojournError(
+            f"{n_states:,} states and {n_actions:,} actions make more than {MAX_PAIRS:,} pairs, "
+            f"for only {n_outcomes:,} outcomes; number the states and actions from 0, without gaps"
+        )
+
+
+def checked_feasible(feasible: ArrayLike) -> np.ndarray:
+    mask = check_mask("feasible", feasible)
+    if mask.ndim != 2 or not mask.any():
+        raise SojournError("feasible must be a mask [S,A] that allows some action")
+    return freeze(mask)
+
+
+def checked_outcomes(outcomes: Rows, feasible: np.ndarray, pairs: Pairs) -> Rows:
+    """Frozen rows that sum to 1 where the action is feasible, and to 0 elsewhere."""
+    check_kind("outcomes", outcomes, Rows, "the outcomes of another MDP")
+    given = np.require(check_array("outcomes.weight", outcomes.weight), requirements="A")
+    must_copy = not is_frozen(given)
+    # Borrowed for now: the weights are copied in the pass that sums them.
+    rows = outcomes._replace(weight=freeze(given)).checked("the transition table")
+    if (rows.height, rows.width, rows.scale) != (feasible.size, len(feasible), 1):
+        raise SojournError(
+            f"outcomes must have {feasible.size} rows over {len(feasible)} states, and a scale of 1"
+        )
+
+    copied = np.empty(len(given) if must_copy else 0)
+    sums = np.empty(rows.height)
+    in_parallel(_sum_rows, rows.height, len(given), rows, copied, must_copy, sums)
+    pairs.refuse(np.isnan(sums), "a probability is negative or not a number")
+    excess = np.abs(sums - feasible.ravel())
+    wrong = excess > PROBABILITY_TOLERANCE
+    if not feasible.all():
+        listed = np.diff(rows.start) > 0
+        pairs.refuse(listed & ~feasible.ravel(), "it has outcomes, but is not feasible")
+    pairs.refuse(wrong, f"the probabilities sum to {sums[wrong.argmax()]:.10g}, not 1")
+
+    if excess.max() > 1e-14:
+        return rows._replace(weight=freeze(given / sums[rows.owners()]))
+    return rows._replace(weight=freeze(copied)) if must_copy else rows
+
+
+def checked_terminated(terminated: np.ndarray, outcomes: Rows) -> np.ndarray:
+    shape = outcomes.weight.shape
+    if is_frozen(terminated) and terminated.dtype == bool and terminated.shape == shape:
+        return terminated
+    return freeze(check_mask("terminated", terminated, shape))
+
+
+def checked_rewards(given: Rewards, outcomes: Rows, pairs: Pairs) -> Rewards:
+    """Frozen, finite rewards on which planners and learners agree.
+
+    Planners read the expected rewards, and learners are paid the listed ones.
+    """
+    if given.listed is None:
+        expected = frozen_copy(check_array("reward", given.expected, pairs.shape), float)
+        pairs.refuse(~np.isfinite(expected), "a reward is not a finite number")
+        return Rewards(expected, None)
+
+    listed = frozen_copy(check_array("listed_reward", given.listed, outcomes.weight.shape), float)
+    with np.errstate(invalid="ignore"):
+        mean = np.bincount(outcomes.owners(), outcomes.weight * listed, outcomes.height)
+    mean = freeze(mean.reshape(pairs.shape))
+    pairs.refuse(~np.isfinite(mean), "a reward is not a finite number")
+    if given.expected is FROM_OUTCOMES:
+        return Rewards(mean, listed)
+
+    differs = check_array("reward", given.expected, pairs.shape) != mean
+    if differs.any() and is_frozen(given.listed) and not is_frozen(given.expected):
+        # `replace(mdp, reward=...)`: the new rewards take the place of the old outcomes' too.
+        return checked_rewards(Rewards(given.expected, None), outcomes, pairs)
+    pairs.refuse(
+        differs,
+        "reward is not the mean of the outcomes' rewards; build a new MDP with a from_ method",
+    )
+    return Rewards(mean, listed)
+
+
+def checked_initial(initial: ArrayLike | None, n_states: int) -> np.ndarray | None:
+    if initial is None:
+        return None
+    probabilities = check_array("initial", initial, (n_states,))
+    if not is_distribution(probabilities):
+        raise SojournError("initial must be probabilities that are at least 0 and sum to 1")
+    if abs(probabilities.sum() - 1) > 1e-12:
+        probabilities = probabilities / probabilities.sum()
+    return frozen_copy(probabilities, float)
+
+
+def checked_variables(variables: pd.DataFrame | None, n_states: int) -> pd.DataFrame:
+    """A copy of the frame, with a row for each state."""
+    try:
+        frame = pd.DataFrame(variables, copy=True)
+    except (TypeError, ValueError) as error:
+        raise SojournError(
+            f"variables must be a table with a row for each state: {error}"
+        ) from None
+    if frame.shape == (0, 0):
+        return pd.DataFrame(index=range(n_states))
+    if len(frame) != n_states:
+        raise SojournError(f"variables has {len(frame)} rows for {n_states} states")
+    return frame.reset_index(drop=True)
+
+
+@summing_kernel
+def _sum_row(weight: np.ndarray, low: int, high: int, target: np.ndarray, copy: bool) -> float:
+    total, negative = 0.0, False
+    for i in range(np.uint64(low), np.uint64(high)):
+        total += weight[i]
+        negative |= weight[i] < 0
+        if copy:
+            target[i] = weight[i]
+    return np.nan if negative else total
+
+
+@entry
+def _sum_rows(
+    low: int, high: int, rows: Rows, target: np.ndarray, copy: bool, sums: np.ndarray
+) -> None:
+    """Check and copy in one pass: on a large table, reading it is most of the cost."""
+    for row in range(low, high):
+        sums[row] = _sum_row(rows.weight, rows.start[row], rows.start[row + 1], target, copy)
