@@ -72,10 +72,19 @@ def _interpreted(function: Callable[..., object]) -> Callable[..., object]:
     return run
 
 
+class _Record(np.record):
+    """A record whose fields come before NumPy's own attributes, such as `size`."""
+
+    def __getattribute__(self, name: str) -> object:
+        if name in (super().__getattribute__("dtype").names or ()):
+            return np.void.__getitem__(self, name)
+        return super().__getattribute__(name)
+
+
 def with_attributes(value: Any) -> Any:
     """A view of `value` whose records have their fields as attributes, as in compiled code."""
     if isinstance(value, np.ndarray) and value.dtype.names:
-        return value.view(np.dtype((np.record, value.dtype)))
+        return value.view(np.dtype((_Record, value.dtype)))
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return type(value)(*map(with_attributes, value))
     return value
