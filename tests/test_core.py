@@ -107,12 +107,16 @@ def test_compiled_draws_continue_numpys_stream():
     ).tolist()
 
 
+def test_in_plain_python_a_field_is_not_hidden_by_numpys_attribute():
+    records = np.zeros(2, [("size", "i8"), ("mean", "f8")])
+    record = jit.with_attributes(records)[1]
+    record.size += 7
+    assert (record.size, record.mean) == (7, 0.0)
+    assert records["size"].tolist() == [0, 7]
+
+
 def test_kernels_have_no_reference_counting():
     """The setting is semi-private, and without it every learner is several times slower."""
     with pytest.raises(Exception, match="NRT"):
         jit.kernel(lambda n: np.zeros(n).sum())(3)
     assert numba.njit(lambda n: np.zeros(n).sum())(3) == 0
-
-
-def test_cached_code_is_named_after_all_sources():
-    assert jit.source_digest() in jit.entry(dense, cached=False).py_func.__qualname__

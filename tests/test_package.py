@@ -1,9 +1,14 @@
 """The package as a whole: its layers, its start-up, and how it behaves where it is installed."""
 
 import ast
+import json
 import os
+import re
+import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -12,8 +17,10 @@ import pytest
 
 import sojourn
 from sojourn import SojournError, experiments
+from sojourn.core import jit
 
 ROOT = Path(sojourn.__file__).parent
+PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
 ORDER = ["core", "envs", "simulation", "planners", "options", "estimators", "agents", "experiments"]
 
 
@@ -40,6 +47,27 @@ def test_a_folder_imports_only_from_those_above_it(folder):
     assert used <= set(ORDER[: ORDER.index(folder) + 1])
 
 
+def test_every_folder_of_code_is_installed():
+    folders = {file.parent.relative_to(ROOT) for file in jit.source_files(ROOT)}
+    in_the_tree = {".".join(["sojourn", *folder.parts]) for folder in folders}
+    assert set(PROJECT["tool"]["setuptools"]["packages"]) == in_the_tree
+
+
+def test_every_imported_library_is_declared():
+    def project_name(requirement):
+        return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
+
+    project = PROJECT["project"]
+    extras = [project["optional-dependencies"][extra] for extra in ("dask", "icu", "trial")]
+    declared = {
+        project_name(each) for group in (project["dependencies"], *extras) for each in group
+    }
+    imported = {name.split(".")[0] for file in jit.source_files(ROOT) for name in imports(file)}
+    providers = packages_distributions()
+    for module in imported - sys.stdlib_module_names - {"sojourn"}:
+        assert declared & set(map(project_name, providers.get(module, [module]))), module
+
+
 def test_import_and_help_load_nothing_heavy(tmp_path):
     code = """
 import sys
@@ -64,6 +92,60 @@ print(round(v), len(_sum_rows.stats.cache_hits))
 def test_compiled_code_is_cached(tmp_path):
     python(SOLVE, tmp_path)
     assert python(SOLVE, tmp_path).split() == ["2", "1"]
+
+
+def test_editing_a_callee_in_a_new_subfolder_recompiles_its_caller(tmp_path):
+    package = tmp_path / "twin"
+    (package / "core/new/deep").mkdir(parents=True)
+    shutil.copy(jit.__file__, package / "core")
+    (package / "caller.py").write_text("""
+from .core.jit import entry
+from .core.new.deep.callee import number
+
+@entry
+def answer():
+    return number()
+""")
+
+    def answer_and_cache_hits(number):
+        callee = f"from ...jit import kernel\nnumber = kernel(lambda: {number})"
+        (package / "core/new/deep/callee.py").write_text(callee)
+        code = "from twin.caller import answer; print(answer(), len(answer.stats.cache_hits))"
+        return python(code, tmp_path, PYTHONDONTWRITEBYTECODE="1").split()
+
+    assert answer_and_cache_hits(1) == ["1", "0"]
+    assert answer_and_cache_hits(1) == ["1", "1"]
+    assert answer_and_cache_hits(2) == ["2", "0"]
+
+
+def test_what_lies_beside_the_package_is_not_its_source(tmp_path):
+    inside = ["a.py", "core/examples/b.py", "new/c.py"]
+    beside = [".venv/d.py", "env/pyvenv.cfg", "env/lib/e.py", "build/lib/f.py", "tests/g.py"]
+    for name in (*inside, *beside, "benchmarks/h.py", "examples/i.py", "core/.#j.py"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert list(jit.source_files(tmp_path)) == [tmp_path / name for name in inside]
+
+
+PLAN_AND_ESTIMATE = """
+import json
+from support import random_problem
+from sojourn import envs, estimators, planners
+env, _, options = random_problem(0)
+data = estimators.rollout(env, options, steps=300, seed=0)
+best = planners.solve(planners.option_model(envs.to_mdp(env), options, 0.9))
+fit = estimators.monte_carlo(data, 0.9)
+found = [data.steps.next_state.tolist(), best.v.tolist(), fit.model.reward[0].tolist()]
+"""
+
+
+def test_plain_python_draws_and_finds_what_compiled_code_does():
+    code = PLAN_AND_ESTIMATE + "print(json.dumps(found))"
+    plain = json.loads(python(code, Path(__file__).parent, NUMBA_DISABLE_JIT="1"))
+    compiled = {}
+    exec(PLAN_AND_ESTIMATE, compiled)
+    for first, second in zip(plain, compiled["found"], strict=True):
+        assert first == pytest.approx(second, abs=1e-9)
 
 
 def test_it_works_where_no_folder_can_be_written(tmp_path):
