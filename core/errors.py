@@ -78,15 +78,25 @@ def check_indices(name: str, value: ArrayLike, count: int, low: int = 0) -> np.n
         raise SojournError(
             f"{name} must be a vector of indices, not {array.dtype} of shape {array.shape}"
         )
-    in_range = not array.size or (low <= array.min().item() and array.max().item() < count)
     is_float = array.dtype.kind == "f"
-    if not in_range or (is_float and (array != np.floor(array)).any()):
+    if not _in_range(array, low, count) or (is_float and (array != np.floor(array)).any()):
         raise SojournError(f"{name} must hold whole numbers from {low} to {count - 1}")
     return array.astype(np.int64) if is_float else array
 
 
+def _in_range(array: np.ndarray, low: int, count: int) -> bool:
+    if not array.size:
+        return True
+    if array.dtype == np.int32 and low == 0 and count <= 2**31:
+        # Read as unsigned, a negative number is huge, so a large table takes one pass and not two.
+        return array.view(np.uint32).max().item() < count
+    return low <= array.min().item() and array.max().item() < count
+
+
 def check_mask(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
     """`value` as a new array of booleans, in one of `shapes` if any are given."""
+    if type(value) is np.ndarray and value.dtype == bool and (not shapes or value.shape in shapes):
+        return value.copy()
     array = check_array(name, value, *shapes)
     if ((array != 0) & (array != 1)).any():
         raise SojournError(f"{name} must hold only True and False")
