@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from . import plots
     from .estimation import estimate
     from .report import Findings
-    from .runner import StudyFailed, run
+    from .running.runner import StudyFailed, run
     from .study import Setting, Study
 
 __all__ = ["Findings", "Setting", "Study", "StudyFailed", "estimate", "plots", "run"]
@@ -16,9 +16,9 @@ _HOMES = {
     "Findings": "report",
     "Setting": "study",
     "Study": "study",
-    "StudyFailed": "runner",
+    "StudyFailed": "running.runner",
     "estimate": "estimation",
-    "run": "runner",
+    "run": "running.runner",
 }
 
 

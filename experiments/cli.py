@@ -1,10 +1,12 @@
 """The `sojourn` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
 import io
+import os
 import sys
 import tomllib
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -54,12 +56,13 @@ def run_command(
     seed: int | None,
     changes: tuple[str, ...],
     defaults: bool,
-    **how: Any,
+    workers: int | None,
+    scheduler: str | None,
 ) -> None:
     """Run a study. After an interruption, the same command goes on from where it was."""
     if out is None and not defaults:
         raise click.UsageError("Missing option '--out'.")
-    from .runner import StudyFailed, run_study
+    from .running.runner import StudyFailed, run_study
     from .sweep import merged, starting_file
 
     if defaults:
@@ -69,9 +72,9 @@ def run_command(
     for change in changes:
         settings = merged(settings, _setting(change))
     try:
-        run_study(study, out, settings, verbose=True, **how)
+        run_study(study, out, settings, workers=workers, scheduler=scheduler, verbose=True)
     except StudyFailed as failure:
-        raise click.ClickException(str(failure)) from None
+        _stop(str(failure), failure.exit_status)
     click.echo(f"\nThe report is {Path(out or '', 'report.html')}")
 
 
@@ -145,5 +148,23 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         commands(arguments, "sojourn")
     except SojournError as error:
-        click.echo(f"Error: {error}", err=True)
-        sys.exit(2)
+        _stop(str(error))
+    except MemoryError as error:
+        _stop(f"out of memory. {error}".strip())
+    except OSError as error:  # a full disk, say
+        _stop(
+            f"{error.filename}: {error.strerror}"
+            if error.filename
+            else error.strerror or f"{error}"
+        )
+
+
+def _stop(message: str, status: int = 2) -> NoReturn:
+    with suppress(OSError):
+        click.echo(f"Error: {message}", err=True)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again as it exits, complain, and change the status
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)

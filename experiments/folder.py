@@ -5,7 +5,7 @@ import json
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -63,11 +63,16 @@ class Folder:
     def replace(self, path: Path, content: bytes) -> None:
         """Write all of `content` or none of it."""
         draft = self.path / WORK / "draft"
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
+            raise SojournError(f"cannot write {path}: {error.strerror}") from None
 
 
 def inspect_folder(path: Path, run: dict[str, Any], *names: str) -> Folder:
@@ -84,7 +89,7 @@ def inspect_folder(path: Path, run: dict[str, Any], *names: str) -> Folder:
             found = json.loads((path / MANIFEST).read_bytes())
             if found["format"] > FORMAT:
                 raise SojournError(f"{path} was written by a newer Sojourn; choose another folder")
-            manifest = {key: found[key] for key in manifest}
+            manifest = found | {key: found[key] for key in manifest}
             different = _differences(manifest["run"], json.loads(json.dumps(run)))
         except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError):
             raise SojournError(

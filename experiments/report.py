@@ -1,7 +1,6 @@
 """Findings as files: a self-contained page, PNG figures, and CSV that is safe in a spreadsheet."""
 
 import base64
-import io
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,8 +13,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .folder import versions
+from .fonts import picture
 
 _ROWS_SHOWN = 200
+_CHARACTERS_SHOWN = 5
 # What a spreadsheet would take for a formula. A plain signed number is harmless.
 _FORMULA = re.compile(r"\s*(?:[=@\t\r]|[+-](?!\d+(?:\.\d+)?\Z))")
 
@@ -34,16 +35,19 @@ class Findings:
     notes: tuple[str, ...] = ()
 
 
-def report_files(title: str, cases: Mapping[str, Findings], settings: Any) -> dict[str, bytes]:
+def report_files(title: str, cases: Mapping[str, Findings], settings: str) -> dict[str, bytes]:
     """`report.html` and each figure, by file name. `cases` is keyed by heading."""
-    written, sections = {}, []
+    written: dict[str, bytes] = {}
+    sections = []
+    missing: set[int] = set()
     for number, (heading, findings) in enumerate(cases.items(), 1):
+        suffix = f"-{number}.png" if len(cases) > 1 else ".png"
         images = []
         for name, (figure, caption) in findings.figures.items():
-            png = io.BytesIO()
-            figure.savefig(png, format="png", dpi=160, metadata={"Software": None})
-            written[f"{name}-{number}.png" if len(cases) > 1 else f"{name}.png"] = png.getvalue()
-            images.append((base64.b64encode(png.getvalue()).decode(), caption))
+            drawn = picture(figure)
+            missing |= drawn.missing
+            written[name + suffix] = drawn.png
+            images.append((base64.b64encode(drawn.png).decode(), caption))
         tables = [
             (caption, shown(table.head(_ROWS_SHOWN)), len(table))
             for caption, table in findings.tables.items()
@@ -51,7 +55,11 @@ def report_files(title: str, cases: Mapping[str, Findings], settings: Any) -> di
         sections.append((heading, findings, images, tables))
     source = files(__name__.rpartition(".")[0]).joinpath("report.html").read_text("utf-8")
     page = jinja2.Template(source, autoescape=True, trim_blocks=True).render(
-        title=title, sections=sections, settings=settings, versions=versions()
+        title=title,
+        sections=sections,
+        settings=settings,
+        versions=versions(),
+        undrawn=" ".join(map(chr, sorted(missing)[:_CHARACTERS_SHOWN])),
     )
     return {**written, "report.html": page.encode()}
 

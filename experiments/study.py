@@ -1,7 +1,9 @@
 """What a study is: settings, functions from one setting to rows, and one from rows to findings."""
 
 import pkgutil
+import traceback
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -13,6 +15,9 @@ from ..core.errors import SojournError, unknown_name
 from . import studies
 from .config import Schema
 from .report import Findings
+
+# What turns module:name into an object. A run puts in its own, which records what was named.
+RESOLVER: ContextVar[Callable[[str], object]] = ContextVar("resolver", default=pkgutil.resolve_name)
 
 
 class Setting(Schema):
@@ -69,6 +74,17 @@ def imported(kind: str, name: str, known: dict[str, Any] | None = None) -> Any:
             raise unknown_name(kind, name, [*(known or {}), "module:function"])
         return (known or {})[name]
     try:
-        return pkgutil.resolve_name(name)
+        return RESOLVER.get()(name)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
         raise SojournError(f"{kind} {name!r} cannot be imported: {error}") from None
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise SojournError(f"{kind} {name!r} cannot be imported: {located(error)}") from error
+
+
+def located(error: BaseException) -> str:
+    """An error from a user's code in one line, with where it was raised."""
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    text = f"{type(error).__name__}: {error}" if isinstance(error, OSError) else repr(error)
+    return f"{text} at {where.filename}:{where.lineno}"

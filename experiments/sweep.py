@@ -2,14 +2,17 @@
 
 import inspect
 import json
+import linecache
 import math
+import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tomli_w
 
 from ..core.errors import SojournError
@@ -22,6 +25,10 @@ from .world import check_names, make_env
 MAX_PIECES = 1_000_000
 # The value of these is itself a list, so it takes a list of lists to sweep them.
 _LIST_VALUED = ("goal", "intervals", "layout", "desc")
+# These hold names, even if a file happens to have the same one. `map_file` is read here.
+_NOT_FILES = {"env", "options", "agent", "map_file"}
+
+Axes = dict[tuple[str, ...], list[object]]  # the list of each swept key, by its path
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,9 @@ class Sweep:
     settings: dict[str, Any]  # every key, with its list where it is swept
     points: list[Point]
     inputs: dict[str, str]  # a digest of each map and module that the settings name
+    axes: Axes
+    envs: list[str]  # the ids under which its environments are registered
+    files: list[str]  # the other files that the settings name
 
 
 def full_settings(study: Study, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -100,29 +110,92 @@ def lay_out(name: str, given: Mapping[str, Any], home: Path) -> Sweep:
     seeds = settings["seeds"] if isinstance(settings["seeds"], int) else 1
     if (count := math.prod(map(len, axes.values())) * seeds) > MAX_PIECES:
         raise SojournError(f"the sweep has {count:,} pieces, past the limit of {MAX_PIECES:,}")
-    points, inputs, made = [], {}, set()
+    points: list[Point] = []
+    inputs: dict[str, str] = {}
     for values in product(*axes.values()):
-        one = json.loads(json.dumps(settings))
-        for (*table, key), value in zip(axes, values, strict=True):
-            (one[table[0]] if table else one)[key] = value
-        setting = checked(study.setting, one)
-        swept = {key: getattr(setting, key) for key in study.compared}
-        for path, value in zip(axes, values, strict=True):
-            column = ".".join(path) if path[-1] in settings else path[-1]
-            swept[column] = json.dumps(value) if isinstance(value, list | dict) else value
-        if setting.map_file is not None:
-            layout = read_text(home / setting.map_file)
-            inputs[setting.map_file] = digest(layout.encode())
-            setting = setting.model_copy(
-                update={"env_args": {**setting.env_args, "layout": layout}}
-            )
-        check_names(setting)
-        if (env := json.dumps([setting.env, setting.env_args])) not in made:
-            make_env(setting.env, setting.env_args)
-            made.add(env)
-        inputs |= _modules(name, setting.env, setting.options, getattr(setting, "agent", ""))
-        points.append(Point(setting, swept))
-    return Sweep(name, study, settings, points, inputs)
+        point = _point(study, settings, dict(zip(axes, values, strict=True)))
+        map_file = point.setting.map_file
+        if map_file is not None:
+            layout = read_text(home / map_file)
+            inputs[map_file] = digest(layout.encode())
+            point = _with_env_argument(point, "layout", layout)
+        env_map = point.setting.env_args.get("map_file")
+        if isinstance(env_map, str) and not os.path.exists(env_map) and (home / env_map).exists():
+            point = _with_env_argument(point, "map_file", str(home / env_map))
+        check_names(point.setting)
+        points.append(point)
+    envs = _made_envs(points, axes)
+    inputs |= _named_modules(name, points)
+    return Sweep(name, study, settings, points, inputs, axes, envs, _named_files(points))
+
+
+def _point(study: Study, settings: dict[str, Any], chosen: dict[tuple[str, ...], object]) -> Point:
+    """The setting that has the `chosen` value for each swept key."""
+    single = json.loads(json.dumps(settings))
+    for path, value in chosen.items():
+        *outer, key = path
+        table = single[outer[0]] if outer else single
+        table[key] = value
+    setting = checked(study.setting, single)
+    swept = {key: getattr(setting, key) for key in study.compared}
+    for path, value in chosen.items():
+        key = path[-1]
+        column = ".".join(path) if key in settings else key
+        swept[column] = json.dumps(value) if isinstance(value, list | dict) else value
+    return Point(setting, swept)
+
+
+def _with_env_argument(point: Point, key: str, value: str) -> Point:
+    env_args = {**point.setting.env_args, key: value}
+    return Point(point.setting.model_copy(update={"env_args": env_args}), point.swept)
+
+
+def _made_envs(points: list[Point], axes: Axes) -> list[str]:
+    """Make each environment once, to refuse a wrong one before any work, and return their ids."""
+    settings = [point.setting for point in points]
+    distinct = {json.dumps([setting.env, setting.env_args]): setting for setting in settings}
+    ids = set()
+    for setting in distinct.values():
+        try:
+            spec = make_env(setting.env, setting.env_args).unwrapped.spec
+        except SojournError as error:
+            message = f"{error}\n{one_list_hint(axes, 'env_args')}"
+            raise SojournError(message.rstrip()) from error.__cause__
+        if spec is not None:
+            ids.add(spec.id)
+    return sorted(ids)
+
+
+def one_list_hint(axes: Axes, *tables: str) -> str:
+    """How to pass a list whole, for each swept argument in `tables`. Empty if there are none."""
+    examples = [
+        f"{'.'.join(path)} = {json.dumps([values], ensure_ascii=False)}"
+        for path, values in axes.items()
+        if len(path) > 1 and path[0] in tables
+    ]
+    if not examples:
+        return ""
+    return f"A list is a sweep. To pass one list as the value, write {' or '.join(examples)}"
+
+
+def texts_in(value: object) -> Iterator[str]:
+    """Each text or path in a setting, however deep in lists and tables."""
+    if isinstance(value, str | Path):
+        yield str(value)
+    elif isinstance(value, Mapping):
+        yield from texts_in(list(value.values()))
+    elif isinstance(value, np.ndarray):
+        yield from texts_in(value.tolist())
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from texts_in(each)
+
+
+def _named_files(points: list[Point]) -> list[str]:
+    texts: set[str] = set()
+    for point in points:
+        texts.update(texts_in(point.setting.model_dump(exclude=_NOT_FILES)))
+    return sorted(filter(os.path.isfile, texts))
 
 
 def _plain(value: Any) -> Any:
@@ -133,9 +206,8 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{value!r} is none of these")
 
 
-def _axes(settings: dict[str, Any]) -> dict[tuple[str, ...], list[Any]]:
-    """The list of each swept key, by its path."""
-    axes = {}
+def _axes(settings: dict[str, Any]) -> Axes:
+    axes: Axes = {}
     for outer, entry in settings.items():
         inner = entry.items() if isinstance(entry, dict) else ()
         for path, value in [((outer,), entry), *(((outer, key), each) for key, each in inner)]:
@@ -146,17 +218,25 @@ def _axes(settings: dict[str, Any]) -> dict[tuple[str, ...], list[Any]]:
             if path in (("seed",), ("seeds",)):
                 raise SojournError(f"{outer} cannot be a list: seed is the first, seeds the count")
             if not value or len({json.dumps(each) for each in value}) < len(value):
-                raise SojournError(f"{'.'.join(path)}: a sweep needs distinct values, not {value}")
+                message = f"{'.'.join(path)}: a sweep needs distinct values, not {value}"
+                raise SojournError(f"{message}\n{one_list_hint({path: value}, outer)}".rstrip())
             axes[path] = value
     return axes
 
 
-def _modules(*names: str) -> dict[str, str]:
+def _named_modules(study: str, points: list[Point]) -> dict[str, str]:
     """A digest of the file behind each module:name, so that a changed one is a different run."""
+    names = {study}
+    for point in points:
+        names |= {point.setting.env, point.setting.options, getattr(point.setting, "agent", "")}
+    modules = {name.partition(":")[0] for name in names if ":" in name}
     found = {}
-    for module in {name.partition(":")[0] for name in names if ":" in name} & set(sys.modules):
+    for name in sorted(modules & sys.modules.keys()):
+        module = sys.modules[name]
+        # `inspect` would trust its copy of a file whose size and time are unchanged.
+        linecache.cache.pop(getattr(module, "__file__", None) or "", None)
         try:
-            found[module] = digest(inspect.getsource(sys.modules[module]).encode())
+            found[name] = digest(inspect.getsource(module).encode())
         except (OSError, TypeError):  # defined in a notebook, say
             continue
     return found

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -19,7 +20,7 @@ from ..core.option import Option
 from ..envs import GridWorld, to_mdp
 from ..options.hallways import has_doors
 from ..planners import Solution, option_model, solve
-from .study import Setting, imported
+from .study import Setting, imported, located
 
 
 def _long(env: gym.Env) -> list[Option]:
@@ -88,17 +89,31 @@ def _world(name: str, arguments: str, option_set: str, gamma: float) -> World:
     return World(env, to_mdp(env), imported("options", option_set, OPTION_SETS)(env), gamma)
 
 
-def make_env(name: str, arguments: dict[str, Any]) -> gym.Env:
+def make_env(name: str, arguments: Mapping[str, Any]) -> gym.Env:
     try:
         return gym.make(name, **arguments)
+    except (SojournError, MemoryError):
+        raise
     except (gym.error.Error, ImportError) as error:
         raise SojournError(f"env {name!r}: {error}") from None
-    except TypeError:
-        maker: Any = gym.spec(name.rpartition(":")[2]).entry_point
-        maker = load_env_creator(maker) if isinstance(maker, str) else maker
-        makers = [maker, GridWorld] if GridWorld in getattr(maker, "__mro__", ()) else [maker]
-        _check_keywords("env_args", arguments, makers, "max_episode_steps")
-        raise
+    except Exception as error:
+        if isinstance(error, TypeError) and "unexpected keyword" in str(error):
+            _check_env_keywords(name, arguments)
+        # Gymnasium raises a TypeError anew, so the first error is the one that says where.
+        first = error.__context__ if isinstance(error, TypeError) else None
+        raise SojournError(f"env {name!r} cannot be made: {located(first or error)}") from error
+
+
+def _check_env_keywords(name: str, arguments: Mapping[str, object]) -> None:
+    spec = gym.registry.get(name.rpartition(":")[2])
+    if spec is None:
+        return
+    maker = spec.entry_point
+    if isinstance(maker, str):
+        maker = load_env_creator(maker)
+    is_grid = isinstance(maker, type) and issubclass(maker, GridWorld)
+    makers = [maker, GridWorld] if is_grid else [maker]
+    _check_keywords("env_args", arguments, makers, "max_episode_steps")
 
 
 def make_agent(setting: LearnerSetting, given: list[Option], seed: int, **more: Any) -> Any:
@@ -116,7 +131,7 @@ def check_names(setting: Setting) -> None:
             _check_keywords("agent_args", setting.agent_args, [make])
 
 
-def _check_keywords(table: str, given: dict[str, Any], makers: list[Any], *more: str) -> None:
+def _check_keywords(table: str, given: Mapping[str, object], makers: list[Any], *more: str) -> None:
     known = [name for maker in makers for name in inspect.signature(maker).parameters]
     for key in given:
         if key not in (*known, *more):

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from sojourn import agents, options
 from sojourn.experiments import Findings, Setting, Study
@@ -13,12 +14,22 @@ from sojourn.experiments import Findings, Setting, Study
 class Settings(Setting):
     x: int = 1
     pause: float = 0.0
+    fault: str = ""
+    locks: str = ""  # a folder, where each worker holds a lock for as long as it lives
     die_once: str = ""  # a file; the worker that creates it then dies
 
 
 def each_seed(setting, seed):
     if setting.x < 0:
         raise RuntimeError("x is negative")
+    if setting.fault == "memory":
+        np.empty(2**60, np.uint8)
+    if setting.fault == "disk":
+        Path("/dev/full").write_text("x")
+    if setting.locks:
+        with FileLock(Path(setting.locks, f"{seed}.lock")):
+            Path(setting.locks, f"{seed}.held").touch()
+            time.sleep(60)
     if setting.die_once and seed == 3 and not Path(setting.die_once).exists():
         Path(setting.die_once).touch()
         os._exit(1)

@@ -10,9 +10,10 @@ from pathlib import Path
 import distributed
 import pandas as pd
 import pytest
+from filelock import FileLock
 
 from sojourn import SojournError, experiments
-from sojourn.experiments import folder
+from sojourn.experiments import folder, plots, report
 from sojourn.experiments.cli import main
 
 OWN = "own_study:STUDY"
@@ -26,7 +27,7 @@ def run(out=None, **settings):
 def command(*arguments, **variables):
     return subprocess.Popen(
         [sys.executable, "-m", "sojourn", *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": str(HERE), **variables},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join([str(HERE), *sys.path]), **variables},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
@@ -61,6 +62,17 @@ def test_lists_are_sweeps_and_the_folder_records_the_run(tmp_path):
         ("four-rooms", {"gamma": [0.9, 2]}, "gamma: .*not 2"),
         ("four-rooms", {"env": "sojourn/Sepsys-v0"}, "Sepsis"),
         ("four-rooms", {"seeds": []}, "cannot be a list"),
+        (
+            "learners",
+            {"env": "FrozenLake-v1", "env_args": {"reward_schedule": [1, -1, 0]}},
+            r"(?s)cannot be made: TypeError.*env_args.reward_schedule = \[\[1, -1, 0\]\]",
+        ),
+        (
+            "learners",
+            {"env": "FrozenLake-v1", "env_args": {"reward_schedule": [1, 0, 0]}},
+            r"env_args.reward_schedule = \[\[1, 0, 0\]\]",
+        ),
+        ("learners", {"env": "FrozenLake-v1", "env_args": {"map_name": "5x5"}}, "KeyError"),
         ("four-room", {}, "did you mean 'four-rooms'"),
     ],
 )
@@ -163,3 +175,93 @@ def test_a_dask_cluster_survives_losing_a_worker(tmp_path, monkeypatch):
 def test_findings_come_in_the_order_of_the_sweep(capsys):
     run(x=[5, 3, 8, 1, 9, 2], verbose=True)
     assert re.findall(r"x = (\d)", capsys.readouterr().out) == list("538192")
+
+
+def test_a_list_in_a_list_is_one_value():
+    arguments = {"reward_schedule": [[5, -1, 0]], "is_slippery": False, "desc": ["SG"]}
+    rows = experiments.run(
+        "option-ceiling", env="FrozenLake-v1", env_args=arguments, options="primitives", workers=1
+    )
+    assert rows.query("measure == 'ceiling'")["value"].tolist() == pytest.approx([5])
+
+
+def test_a_failure_shows_how_to_give_an_agent_one_list():
+    with pytest.raises(SojournError, match=r"agent_args.widths = \[\[64, 32\]\]"):
+        experiments.run(
+            "learners", agent="own_study:hasty", agent_args={"widths": [64, 32]}, seeds=1, workers=1
+        )
+
+
+def stopped(capsys, *arguments):
+    """The exit status and the message of a command that fails."""
+    with pytest.raises(SystemExit) as stop:
+        main(list(map(str, arguments)))
+    errors = capsys.readouterr().err
+    assert errors.count("Error: ") == 1 and "Traceback" not in errors
+    return stop.value.code, errors.partition("Error: ")[2]
+
+
+needs_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("fault=memory", "out of memory"),
+        pytest.param("fault=disk", "No space left", marks=needs_full_disk),
+    ],
+)
+def test_a_piece_that_exhausts_the_machine_exits_with_2(tmp_path, capsys, change, cause):
+    status, message = stopped(
+        capsys, "run", OWN, "--out", tmp_path, "--workers", 1, "--set", change
+    )
+    assert status == 2 and cause in message
+
+
+@needs_full_disk
+def test_a_run_goes_on_once_the_disk_has_room(tmp_path, capsys):
+    (tmp_path / ".sojourn").mkdir()
+    (tmp_path / ".sojourn/draft").symlink_to("/dev/full")
+    status, message = stopped(capsys, "run", OWN, "--out", tmp_path, "--workers", 1)
+    assert (status, message) == (2, f"cannot write {tmp_path}/run.json: No space left on device\n")
+    assert len(run(tmp_path)) == 3
+
+
+@needs_full_disk
+def test_a_full_standard_output_gives_one_message():
+    with open("/dev/full", "w") as full:
+        arguments = [sys.executable, "-m", "sojourn", "--help"]
+        ended = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (ended.returncode, ended.stderr) == (2, "Error: No space left on device\n")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_workers_end_when_their_parent_is_killed(tmp_path):
+    process = command("run", OWN, "--set", f"locks={tmp_path}", "--workers", 2, "--out", tmp_path)
+    while len(held := list(tmp_path.glob("*.held"))) < 2:
+        assert process.poll() is None
+        time.sleep(0.02)
+    process.kill()
+    process.wait()
+    for file in held:
+        with FileLock(file.with_suffix(".lock"), timeout=20) as lock:
+            assert lock.is_locked
+
+
+@pytest.mark.filterwarnings("error")
+def test_labels_use_any_font_that_has_them_or_get_one_note():
+    def files(label):
+        figure, axes = plots.panels(height=1)
+        axes[0].bar([label], [1])
+        cases = {"": experiments.Findings("", {"bars": (figure, "")})}
+        return report.report_files("", cases, "")
+
+    # Matplotlib's default font lacks these two, and the STIX fonts that come with it have them.
+    first, second = (
+        files("\N{CIRCLED LATIN SMALL LETTER A}"),
+        files("\N{CIRCLED LATIN SMALL LETTER B}"),
+    )
+    assert first["bars.png"] != second["bars.png"]
+    assert b"No font" not in first["report.html"]
+    unassigned = "\U0005aaa0\U0005aaa1"
+    assert files(unassigned)["report.html"].count(b"No font") == 1

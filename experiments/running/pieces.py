@@ -1,0 +1,92 @@
+"""A piece is one setting and one seed: how it is run, and what comes back."""
+
+import errno
+import json
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache
+
+import pandas as pd
+from threadpoolctl import ThreadpoolController
+
+from ...core.errors import SojournError
+from ..study import find_study, located
+from .scope import Inputs, Scope, Shipment, worker_scope
+
+
+@dataclass(frozen=True)
+class Piece:
+    number: int
+    study: str
+    setting: dict[str, object]
+    seed: int | None  # None for the study's `once`
+
+
+class Cause(Enum):
+    REFUSED = "Sojourn refused its input"
+    EXHAUSTED = "the memory or the disk ran out"
+    CRASHED = "its code raised an error, or ended the process"
+
+
+@dataclass(frozen=True)
+class Finished:
+    number: int
+    rows: str  # as JSON, which is also how they are stored
+    inputs: Inputs
+    written: set[str]
+
+
+@dataclass(frozen=True)
+class Failed:
+    number: int
+    cause: Cause
+    message: str
+
+
+Outcome = Finished | Failed
+
+
+def run_piece(piece: Piece, scope: Scope) -> Outcome:
+    try:
+        with scope.running():
+            rows = _rows(piece)
+    except Exception as error:
+        return _failure(piece, error)
+    return Finished(piece.number, rows, scope.inputs(), set(scope.reads.written))
+
+
+def run_shipped_piece(piece: Piece, shipment: Shipment) -> Outcome:
+    """Run a piece on a worker."""
+    try:
+        with worker_scope(shipment) as scope:
+            return run_piece(piece, scope)
+    except Exception as error:
+        raise SojournError(f"a worker cannot load the study: {located(error)}") from None
+
+
+def _rows(piece: Piece) -> str:
+    study = find_study(piece.study)
+    setting = study.setting.model_validate(piece.setting)
+    # Linear algebra rounds differently on more threads, and results must not depend on that.
+    with _thread_pools().limit(limits=1):
+        if piece.seed is None:
+            rows = study.once and study.once(setting)
+        else:
+            rows = study.each_seed and study.each_seed(setting, piece.seed)
+    frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows or ()))
+    return json.dumps(frame.to_dict("list"))
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _failure(piece: Piece, error: Exception) -> Failed:
+    if isinstance(error, SojournError):
+        return Failed(piece.number, Cause.REFUSED, str(error))
+    if isinstance(error, MemoryError):
+        return Failed(piece.number, Cause.EXHAUSTED, f"out of memory. {error}".strip())
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM):
+        return Failed(piece.number, Cause.EXHAUSTED, str(error.strerror))
+    return Failed(piece.number, Cause.CRASHED, located(error))

@@ -1,0 +1,100 @@
+"""The inputs of a run. Rows are kept only from a worker, or a folder, that had the same ones."""
+
+from dataclasses import asdict
+
+from ...core.errors import SojournError
+from ..folder import Folder
+from .scope import Inputs, Scope
+from .software import SOFTWARE, library_version
+
+
+class Record:
+    """It grows as pieces import and read more, and is stored as `sources` in `run.json`."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.inputs = scope.inputs()
+        self._scope = scope
+        self._written = set(scope.reads.written)
+        self.is_assumed = False  # whether stored pieces are only presumed to have had these inputs
+
+    def resume(self, folder: Folder, adds_pieces: bool) -> None:
+        """Refuse a folder whose stored pieces came from other inputs."""
+        if "sources" not in folder.manifest:  # from a release that kept no such record
+            self.is_assumed = bool(self.inputs.modules or self.inputs.files)
+            stored = Inputs(software=dict(folder.manifest["versions"]), objects=self.inputs.objects)
+        else:
+            self.is_assumed = folder.manifest.get("sources_assumed", False)
+            stored = Inputs(**folder.manifest["sources"])
+        changed = self._changed_sources(stored)
+        for name in sorted(stored.objects.keys() | self.inputs.objects.keys()):
+            if stored.objects.get(name) != self.inputs.objects.get(name):
+                changed.append(f"the definition of {name}")
+        if changed:
+            raise SojournError(
+                f"{folder.path} holds a different run (it differs in inputs: "
+                f"{', '.join(changed)}); choose another folder"
+            )
+        changed = self._changed_software(stored)
+        if changed and adds_pieces:
+            raise SojournError(
+                f"{folder.path} was begun with other versions ({', '.join(changed)}), and results "
+                "from two sets would be mixed; choose another folder"
+            )
+        if "sources" in folder.manifest:
+            self.inputs = stored
+        elif not adds_pieces:
+            self.inputs.software = stored.software
+
+    def accept(self, used: Inputs, written: set[str]) -> None:
+        """Add what a piece used, or refuse the run if the caller has anything else."""
+        self._written |= written
+        changed = self._changed_software(used)
+        if changed:
+            raise SojournError(
+                f"a worker runs other software than this process ({', '.join(changed)}). Install "
+                "the same for both, and restart whichever was started before the last change"
+            )
+        changed = self._changed_sources(used)
+        if changed:
+            raise SojournError(
+                f"a worker and this process differ in {', '.join(changed)}. Give every worker the "
+                "same files, and leave them unchanged while the run lasts"
+            )
+        unchecked = [name for name in used.modules if name not in self.inputs.modules]
+        self._scope.refuse_changes_in_memory(unchecked)
+        self.inputs.libraries |= used.libraries
+        self.inputs.modules |= used.modules
+        self.inputs.files |= used.files
+
+    def save(self, folder: Folder) -> None:
+        for key in self._written:
+            self.inputs.files.pop(key, None)
+        entries = {"sources": asdict(self.inputs), "sources_assumed": self.is_assumed}
+        if any(folder.manifest.get(key) != value for key, value in entries.items()):
+            folder.manifest |= entries
+            folder.save_manifest()
+
+    def _changed_sources(self, theirs: Inputs) -> list[str]:
+        changed = [
+            f"the module {name}"
+            for name, digest in theirs.modules.items()
+            if digest != self._scope.modules.digest_of(name)
+        ]
+        for key, digest in theirs.files.items():
+            if key in self._written:
+                continue
+            if key in self.inputs.files:
+                ours = self.inputs.files[key]
+            else:
+                ours = self._scope.reads.digest_of(key)
+            if digest != ours:
+                changed.append(f"the file {key}")
+        return changed
+
+    def _changed_software(self, theirs: Inputs) -> list[str]:
+        ours = {**SOFTWARE, **{name: library_version(name) for name in theirs.libraries}}
+        return [
+            f"{name} is {version!s:.12} there and {ours.get(name)!s:.12} here"
+            for name, version in {**theirs.software, **theirs.libraries}.items()
+            if version != ours.get(name)
+        ]

@@ -1,0 +1,290 @@
+"""Runs a study in pieces, on local cores or a Dask cluster, and resumes where it stopped."""
+
+import json
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import gymnasium as gym
+import joblib
+import pandas as pd
+from tqdm.auto import tqdm
+
+from ...core.errors import SojournError, check_count
+from ..config import read_toml
+from ..folder import WORK, Folder, claimed, digest, inspect_folder, versions
+from ..report import Findings, as_text, csv_bytes, report_files
+from ..sweep import Point, Sweep, lay_out, merged, one_list_hint, settings_text, texts_in
+from .pieces import Cause, Failed, Piece
+from .record import Record
+from .scope import Scope, caller_scope
+from .software import is_built_in
+from .workers import outcomes
+
+_FILES = ("results.csv", "report.html")
+_ASSUMED = (
+    "was begun by a release that recorded only `map_file` and the modules that the settings name. "
+    "If you had changed any other input by the time it was first reopened, use another folder."
+)
+
+
+class StudyFailed(SojournError):
+    """Some pieces failed.
+
+    Attributes
+    ----------
+    results : DataFrame
+        The rows of the others.
+    exit_status : int
+        2 if the memory or the disk ran out, or if every piece refused its input. Otherwise 1.
+    """
+
+    results: pd.DataFrame
+    exit_status: int
+
+
+@dataclass(frozen=True)
+class _Request:
+    study: str
+    settings: dict[str, object]
+    home: Path  # where its maps and modules are looked for
+
+    def has_own_code(self) -> bool:
+        names_a_module = any(":" in text for text in texts_in([self.study, self.settings]))
+        specs = map(gym.registry.get, texts_in(self.settings.get("env")))
+        return names_a_module or not all(map(is_built_in, specs))
+
+
+@dataclass(frozen=True)
+class _Plan:
+    sweep: Sweep
+    pieces: list[Piece]
+    points: list[Point]  # one for each piece
+    identity: dict[str, object]
+    mark: str  # begins the name of each stored piece
+
+    def file_of(self, number: int, folder: Folder) -> Path:
+        return folder.path / WORK / f"{self.mark}-{number}.json"
+
+
+def run(
+    study: str | PathLike[str],
+    out: str | PathLike[str] | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    verbose: bool = False,
+    **settings: object,
+) -> pd.DataFrame:
+    """Run a study and return its rows.
+
+    Parameters
+    ----------
+    study : str or path
+        One of Sojourn's by name, your own as ``module:name``, or a TOML file of settings.
+    out : path, optional
+        A folder for the results, figures and report. A run that was stopped goes on from there.
+    workers : int, optional
+        How many processes to use. All cores by default.
+    scheduler : str, optional
+        The address of a Dask cluster to use instead.
+    verbose : bool
+        Show progress and print the findings.
+    **settings
+        Override the study's settings. A list is a sweep.
+
+    Raises
+    ------
+    StudyFailed
+        If some pieces failed.
+    SojournError
+        If `out` holds a different run, or a worker does not have the caller's inputs.
+    """
+    return run_study(study, out, settings, workers=workers, scheduler=scheduler, verbose=verbose)
+
+
+def run_study(
+    study: str | PathLike[str],
+    out: str | PathLike[str] | None,
+    settings: Mapping[str, object],
+    *,
+    workers: int | None,
+    scheduler: str | None,
+    verbose: bool,
+) -> pd.DataFrame:
+    """As `run`, with the settings in a table, where they may have any name."""
+    request = _request(study, settings)
+    workers = joblib.cpu_count() if workers is None else check_count("workers", workers, 1)
+    with ExitStack() as stack:
+        scope = stack.enter_context(caller_scope(request.home, request.has_own_code()))
+        plan = _plan(request, scope)
+        record = Record(scope)
+        if out is not None:  # before anything is created
+            _stored_rows(plan, inspect_folder(Path(out), plan.identity, *_FILES), Record(scope))
+        scope.refuse_changes_in_memory(list(record.inputs.modules))
+
+        folder = None
+        rows: dict[int, str] = {}
+        if out is not None:
+            folder = stack.enter_context(claimed(Path(out), plan.identity, *_FILES))
+            rows = _stored_rows(plan, folder, record)
+            if not rows:
+                folder.manifest["versions"] = versions()
+            record.save(folder)
+            if record.is_assumed and verbose:
+                print(f"{out} {_ASSUMED}", file=sys.stderr)
+
+        waiting = [piece for piece in plan.pieces if piece.number not in rows]
+        failures: list[Failed] = []
+        progress = tqdm(
+            total=len(plan.pieces), initial=len(rows), unit="piece", disable=not verbose
+        )
+        with progress, closing(outcomes(waiting, scope, workers, scheduler)) as arrivals:
+            for outcome in arrivals:
+                progress.update()
+                if isinstance(outcome, Failed):
+                    failures.append(outcome)
+                    continue
+                record.accept(outcome.inputs, outcome.written)
+                rows[outcome.number] = outcome.rows
+                if folder is not None:
+                    record.save(folder)  # first, so that no stored piece lacks its inputs
+                    folder.replace(plan.file_of(outcome.number, folder), outcome.rows.encode())
+        with scope.running(watch=False):
+            return _conclude(plan, rows, failures, folder, verbose)
+
+
+def _request(study: str | PathLike[str], overrides: Mapping[str, object]) -> _Request:
+    path = Path(study)
+    if isinstance(study, str) and path.suffix.lower() != ".toml":
+        return _Request(study, dict(overrides), home=Path.cwd())
+    given = read_toml(path)
+    name = given.pop("study", None)
+    if not isinstance(name, str):
+        raise SojournError(f'{path} must name its study, as in study = "four-rooms"')
+    return _Request(name, merged(given, overrides), home=path.resolve().parent)
+
+
+def _plan(request: _Request, scope: Scope) -> _Plan:
+    with scope.running():
+        sweep = lay_out(request.study, request.settings, request.home)
+        for env in sweep.envs:
+            scope.add_env(env)
+    for path in sweep.files:
+        scope.add_file(path)
+    pieces: list[Piece] = []
+    points: list[Point] = []
+    for point in sweep.points:
+        setting = point.setting.model_dump()
+        for seed in _seeds(sweep, point):
+            pieces.append(Piece(len(pieces), request.study, setting, seed))
+            points.append(point)
+    # Stored pieces are named after this table, so a change to it would orphan them.
+    identity: dict[str, object] = {
+        "command": "run",
+        "study": request.study,
+        "settings": sweep.settings,
+        "seed_list": sorted({piece.seed for piece in pieces if piece.seed is not None}),
+        "inputs": sweep.inputs,
+    }
+    mark = digest(json.dumps(identity, sort_keys=True).encode())[:12]
+    return _Plan(sweep, pieces, points, identity, mark)
+
+
+def _seeds(sweep: Sweep, point: Point) -> list[int | None]:
+    seeds: list[int | None] = [None] if sweep.study.once else []
+    if sweep.study.each_seed:
+        seeds += range(point.setting.seed, point.setting.seed + point.setting.seeds)
+    return seeds
+
+
+def _stored_rows(plan: _Plan, folder: Folder, record: Record) -> dict[int, str]:
+    """The rows of each piece that the folder has, provided that its inputs still hold."""
+    files = {piece.number: plan.file_of(piece.number, folder) for piece in plan.pieces}
+    rows = {number: file.read_text("utf-8") for number, file in files.items() if file.exists()}
+    if rows or folder.manifest["files"]:
+        record.resume(folder, adds_pieces=len(rows) < len(plan.pieces))
+    return rows
+
+
+def _conclude(
+    plan: _Plan, rows: dict[int, str], failures: list[Failed], folder: Folder | None, verbose: bool
+) -> pd.DataFrame:
+    """Write and print what was found."""
+    frames = {
+        number: _frame(rows[number], plan.points[number], plan.pieces[number].seed)
+        for number in sorted(rows)
+    }
+    results = _joined(list(frames.values()))
+    if folder is not None and frames:
+        folder.write({"results.csv": csv_bytes(results)}, complete=False)
+    if failures:
+        raise _study_failed(plan, failures, results)
+    if folder is None and not verbose:
+        return results
+    sweep = plan.sweep
+    cases = _findings(plan, frames)
+    if folder is not None:
+        text = settings_text({"study": sweep.name, **sweep.settings})
+        folder.write(report_files(f"{sweep.name}: {sweep.study.summary}", cases, text))
+    if verbose:
+        print(as_text(cases))
+    return results
+
+
+def _frame(rows: str, point: Point, seed: int | None) -> pd.DataFrame:
+    columns = json.loads(rows)
+    length = len(next(iter(columns.values()), ()))
+    seeds = pd.array([seed] * length, "Int64")
+    return pd.DataFrame({**point.swept, "seed": seeds, **columns}, range(length))
+
+
+def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+
+def _described(swept: Mapping[str, object]) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in swept.items())
+
+
+def _findings(plan: _Plan, frames: dict[int, pd.DataFrame]) -> dict[str, Findings]:
+    """The findings of each case, by its heading."""
+    study = plan.sweep.study
+    cases: dict[str, list[int]] = {}
+    for number, point in enumerate(plan.points):
+        apart = {key: value for key, value in point.swept.items() if key not in study.compared}
+        cases.setdefault(_described(apart), []).append(number)
+    findings = {}
+    for heading, numbers in cases.items():
+        rows = _joined([frames[number] for number in numbers])
+        findings[heading] = study.findings(plan.points[numbers[0]].setting, rows)
+    return findings
+
+
+def _study_failed(plan: _Plan, failures: list[Failed], results: pd.DataFrame) -> StudyFailed:
+    seeds_by_failure: dict[tuple[str, str], list[str]] = {}
+    for failure in sorted(failures, key=lambda failure: failure.number):
+        setting = _described(plan.points[failure.number].swept) or "the one setting"
+        seeds = seeds_by_failure.setdefault((setting, failure.message), [])
+        seed = plan.pieces[failure.number].seed
+        if seed is not None:
+            seeds.append(str(seed))
+
+    all_failed = len(failures) == len(plan.pieces)
+    kept = "" if all_failed else "; the others are kept"
+    lines = [f"{len(failures):,} of {len(plan.pieces):,} pieces failed{kept}."]
+    for (setting, message), seeds in seeds_by_failure.items():
+        which = f"{setting}, seed {' '.join(seeds)}" if seeds else setting
+        lines.append(f"  {which}: {message}")
+    causes = {failure.cause for failure in failures}
+    if Cause.EXHAUSTED not in causes:
+        lines.append(one_list_hint(plan.sweep.axes, "env_args", "agent_args"))
+
+    error = StudyFailed("\n".join(lines).rstrip())
+    error.results = results
+    is_bad_input = all_failed and causes == {Cause.REFUSED}
+    error.exit_status = 2 if is_bad_input or Cause.EXHAUSTED in causes else 1
+    return error

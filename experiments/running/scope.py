@@ -1,0 +1,326 @@
+"""The code, environments and files of one run, set up in the same way in every process."""
+
+import os
+import pickle
+import pkgutil
+import sys
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from pathlib import Path
+from typing import TypeVar
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from ..study import RESOLVER
+from ..world import forget_worlds
+from .fingerprint import Fingerprint
+from .modules import FreshModules, SourceFile, is_only_in_memory
+from .reads import Reads, watched_by
+from .sending import pickled
+from .software import SOFTWARE, is_built_in, is_installed, library_version
+
+Value = TypeVar("Value")
+
+# Registered by a module that a run imported. The next run's import registers them anew.
+_ENVS_LEFT: dict[str, EnvSpec] = {}
+# The scope whose study this thread is running.
+_RUNNING: ContextVar["Scope | None"] = ContextVar("running", default=None)
+
+
+@dataclass
+class Inputs:
+    """What a process has used, beside the settings. Each table holds digests or versions."""
+
+    software: dict[str, str | None] = field(default_factory=dict)
+    libraries: dict[str, str | None] = field(default_factory=dict)
+    modules: dict[str, str | None] = field(default_factory=dict)
+    files: dict[str, str | None] = field(default_factory=dict)
+    objects: dict[str, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """All that a worker needs to set up the caller's scope."""
+
+    run_id: str
+    home: Path
+    working_folder: Path
+    search_path: list[str]
+    has_own_code: bool
+    sources: dict[str, SourceFile]
+    imports: list[str]
+    named_files: list[str]
+    pickled: bytes  # the objects that are only in the caller's memory, and the environments
+
+
+class Scope:
+    """One run's view of a process.
+
+    Parameters
+    ----------
+    home : Path
+        The folder of the settings file.
+    has_own_code : bool
+        Whether any code but Sojourn's may run. If not, imports and files need no watching.
+    """
+
+    def __init__(self, home: Path, has_own_code: bool) -> None:
+        self.run_id = uuid.uuid4().hex
+        self.home = home
+        self.has_own_code = has_own_code
+        self.working_folder = Path.cwd()
+        self.search_path = [str(home), str(self.working_folder)]
+        self.modules = FreshModules({})
+        self.reads = Reads(home)
+        self.named_files: list[str] = []
+        self.objects: dict[str, object] = {}  # by module:name, where no import would give them
+        self.envs: dict[str, EnvSpec] = {}  # those that the caller had registered
+        self._fingerprints: dict[str, str | None] = {}
+        self._originals: dict[str, object] = {}  # of the objects and environments
+        self._unopened: Shipment | None = None
+        self._envs_added: dict[str, EnvSpec] = {}
+
+    @classmethod
+    def received(cls, shipment: Shipment) -> "Scope":
+        """A worker's copy of the caller's scope."""
+        scope = cls(shipment.home, shipment.has_own_code)
+        scope.run_id = shipment.run_id
+        scope.search_path = shipment.search_path
+        if shipment.working_folder.is_dir():
+            scope.working_folder = shipment.working_folder
+        scope.modules = FreshModules(shipment.sources)
+        scope._unopened = shipment
+        return scope
+
+    def shipment(self) -> Shipment:
+        return Shipment(
+            run_id=self.run_id,
+            home=self.home,
+            working_folder=self.working_folder,
+            search_path=[os.path.abspath(place) for place in sys.path if not is_installed(place)],
+            has_own_code=self.has_own_code,
+            sources=dict(self.modules.sources),
+            imports=[name for name in dict.fromkeys(self.modules.executed) if name in sys.modules],
+            named_files=self.named_files,
+            pickled=self._pickled(self._originals),
+        )
+
+    def _pickled(self, objects: dict[str, object]) -> bytes:
+        modules = {name.partition(":")[0] for name in objects} & sys.modules.keys()
+        unimportable = filter(is_only_in_memory, [sys.modules[name] for name in modules])
+        with ExitStack() as stack:
+            if self.has_own_code:  # pickle looks each function up in the caller's own modules
+                self.modules.uninstall()
+                stack.callback(self.modules.install)
+            return pickled(objects, unimportable)
+
+    def open_shipment(self) -> None:
+        """On a worker, import what the caller imported and take in what it sent."""
+        if self._unopened is None:
+            return
+        with self.running():
+            for name in self._unopened.imports:
+                import_module(name)
+            received = pickle.loads(self._unopened.pickled)
+        for name, value in received.items():
+            if isinstance(value, EnvSpec):
+                self.envs[name] = value
+            else:
+                self.objects[name] = value
+        self.modules.pinned_envs = self.envs
+        gym.registry.update(self.envs)
+        for path in self._unopened.named_files:
+            self.add_file(path)
+        self._unopened = None
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Put the run's folders, modules and environments in place of the process's own."""
+        added = [place for place in dict.fromkeys(self.search_path) if place not in sys.path]
+        registered = dict(gym.registry)
+        sys.path.extend(added)  # last, so that a user's file cannot hide a library
+        gym.registry.update({**self._envs_added, **self.envs})
+        if self.has_own_code:
+            self.modules.install()
+        try:
+            with chdir(self.working_folder):
+                yield
+        finally:
+            if self.has_own_code:
+                self.modules.uninstall()
+            self._envs_added = {
+                name: spec
+                for name, spec in gym.registry.items()
+                if registered.get(name) is not spec
+            }
+            for name in self._envs_added:
+                del gym.registry[name]
+            gym.registry.update(registered)
+            for place in added:
+                if place in sys.path:
+                    sys.path.remove(place)
+
+    @contextmanager
+    def running(self, watch: bool = True) -> Iterator[None]:
+        """Run the study's code in this thread, noting the files that it reads if `watch`."""
+        resolver = RESOLVER.set(self._resolve)
+        running = _RUNNING.set(self)
+        try:
+            with watched_by(self.reads if watch and self.has_own_code else None):
+                yield
+        finally:
+            _RUNNING.reset(running)
+            RESOLVER.reset(resolver)
+
+    def _resolve(self, name: str) -> object:
+        if name in self.objects:
+            return self.objects[name]
+        found = pkgutil.resolve_name(name)
+        module = name.partition(":")[0]
+        self.modules.packages.add(module.partition(".")[0])
+        if is_only_in_memory(sys.modules[module]):
+            found = self._taken_from_caller(name, found, recipe=[found])
+            self.objects[name] = found
+        return found
+
+    def add_file(self, path: str) -> None:
+        """Count a file that a setting names, which compiled code may open unseen."""
+        self.named_files.append(path)
+        self.reads.note(path)
+
+    def add_env(self, name: str) -> None:
+        """Count the registration of an environment."""
+        spec = gym.registry[name]
+        if is_built_in(spec):
+            return
+        is_callers = self.modules.pinned_envs.get(name) is spec
+        if isinstance(spec.entry_point, str):
+            module = spec.entry_point.partition(":")[0]
+            self.modules.packages.add(module.partition(".")[0])
+            if is_only_in_memory(sys.modules[module]):
+                spec = replace(spec, entry_point=pkgutil.resolve_name(spec.entry_point))
+        recipe = [spec.entry_point, spec.kwargs, spec.max_episode_steps, spec.additional_wrappers]
+        if is_callers:
+            spec = self._taken_from_caller(name, spec, recipe)
+            self.envs[name] = spec
+            self.modules.pinned_envs[name] = spec
+            gym.registry[name] = spec
+        else:
+            self._add_fingerprint(name, recipe)
+
+    def _taken_from_caller(self, name: str, value: Value, recipe: list[object]) -> Value:
+        """`value`, or if it uses the caller's modules, a copy that uses the run's own."""
+        self._originals[name] = value
+        modules_used = self._add_fingerprint(name, recipe)
+        if not modules_used & self.modules.hidden.keys():
+            return value
+        return pickle.loads(self._pickled({name: value}))[name]
+
+    def _add_fingerprint(self, name: str, recipe: list[object]) -> set[str]:
+        """Count what an object is made from, and return the modules that it uses."""
+        fingerprint = Fingerprint(self.modules.has_source, deep=True)
+        self._fingerprints[name] = fingerprint.of(recipe)
+        self.modules.packages |= {module.partition(".")[0] for module in fingerprint.modules}
+        return fingerprint.modules
+
+    def refuse_changes_in_memory(self, modules: list[str]) -> None:
+        with self.running():
+            self.modules.refuse_changes_in_memory(modules)
+
+    def inputs(self) -> Inputs:
+        """What this process has used so far."""
+        for path in list(self.modules.binaries):
+            self.reads.note(path)
+        sources = self.modules.sources
+        own = {name.partition(".")[0] for name in sources}
+        packages = sorted(self.modules.packages - own - SOFTWARE.keys())
+        return Inputs(
+            software=dict(SOFTWARE),
+            libraries={name: library_version(name) for name in packages if library_version(name)},
+            modules={name: sources[name].digest() for name in self.modules.executed},
+            files=dict(self.reads.digests),
+            objects=dict(self._fingerprints),
+        )
+
+    def leave_imported(self) -> None:
+        self.modules.leave_imported()
+        for name, spec in self._envs_added.items():
+            if name not in gym.registry:
+                gym.registry[name] = _ENVS_LEFT[name] = spec
+
+
+class _Turns:
+    """Modules belong to a whole process, so its threads serve one run at a time."""
+
+    def __init__(self) -> None:
+        self.scope: Scope | None = None  # kept between a worker's pieces
+        self.threads: list[int] = []
+        self._changed = threading.Condition()
+        self._installation = ExitStack()
+
+    @contextmanager
+    def turn(self, run: Scope | Shipment) -> Iterator[Scope]:
+        def is_current() -> bool:
+            return self.scope is not None and self.scope.run_id == run.run_id
+
+        with self._changed:
+            self._changed.wait_for(lambda: not self.threads or is_current())
+            if self.scope is None or not is_current():
+                self.scope = run if isinstance(run, Scope) else Scope.received(run)
+                forget_worlds()
+            scope = self.scope
+            if not self.threads:
+                with ExitStack() as stack:
+                    stack.enter_context(scope.installed())
+                    scope.open_shipment()
+                    self._installation = stack.pop_all()
+            self.threads.append(threading.get_ident())
+        try:
+            yield scope
+        finally:
+            with self._changed:
+                self.threads.remove(threading.get_ident())
+                if not self.threads:
+                    self._installation.close()
+                    self._changed.notify_all()
+
+
+_TURNS = _Turns()
+
+
+@contextmanager
+def worker_scope(shipment: Shipment) -> Iterator[Scope]:
+    """The scope in which a worker runs a piece."""
+    with _TURNS.turn(shipment) as scope:
+        yield scope
+
+
+@contextmanager
+def caller_scope(home: Path, has_own_code: bool) -> Iterator[Scope]:
+    """The scope of a new run."""
+    scope = Scope(home, has_own_code)
+    scope.modules.pinned_envs = {
+        name: spec for name, spec in gym.registry.items() if _ENVS_LEFT.get(name) is not spec
+    }
+    outer = _RUNNING.get()
+    turns = _TURNS
+    if outer is not None:  # a run within a piece, whose inputs are the outer run's too
+        turns = _Turns()
+        scope.reads.outer = outer.reads
+        scope.modules.sources = outer.modules.sources
+    try:
+        with turns.turn(scope):
+            yield scope
+    finally:
+        if outer is None:
+            scope.leave_imported()
+        else:
+            outer.modules.executed += scope.modules.executed
+            outer.modules.packages |= scope.modules.packages
+        forget_worlds()
