@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sojourn import SojournError
-from sojourn.estimators import log_table, logs, monte_carlo, read_log
+from sojourn.estimators import monte_carlo, read_log
+from sojourn.estimators.logs import columns, files
 
 CLEAN = """episode,state,option,next_state,duration,reward,censored
 1,NA,None,007,1.5,0.25,false
@@ -93,7 +94,7 @@ def test_a_workbook(read, tmp_path):
         (CLEAN.replace("1.5", "1,5"), "more fields than the header"),
         (CLEAN.replace("1.5", "1,5").replace("0.25", "0,25"), "not a regular table"),
         (CLEAN.replace("duration", "days"), "no column 'duration'"),
-        (CLEAN.replace("censored", "censor"), "'censor' looks like 'censored'"),
+        (CLEAN.replace("censored", "censor"), "--column censored=censor"),
         (CLEAN.replace("episode", "Reward"), "2 columns called 'reward'"),
         (EUROPEAN.replace("1,5", "1.5"), "decimal point.*decimal comma"),
         (EUROPEAN.replace("1,5", "1,500").replace("0,25", "0"), "ambiguous"),
@@ -142,9 +143,9 @@ def test_the_reward_columns_add_up(read, gamma, reward):
 
 def test_pieces_join_up_and_limits_refuse(read, monkeypatch):
     whole = read(CLEAN).to_frame(0.9)
-    monkeypatch.setattr(log_table, "_ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(files, "_ROWS_AT_ONCE", 1)
     assert read(CLEAN).to_frame(0.9).equals(whole)
-    monkeypatch.setattr(logs, "MAX_ROWS", 2)
+    monkeypatch.setattr(files, "MAX_ROWS", 2)
     with pytest.raises(SojournError, match="limit of 2 rows"):
         read(CLEAN)
     monkeypatch.undo()
@@ -171,6 +172,6 @@ label = st.text(st.sampled_from(list("aNé0 7,;\t\"'=\n$<日")), min_size=1, max
 )
 def test_whatever_the_csv_module_writes_is_read_back(tmp_path, rows, delimiter, encoding):
     with (tmp_path / "log.csv").open("w", newline="", encoding=encoding) as file:
-        csv.writer(file, delimiter=delimiter).writerows([log_table.REQUIRED, *rows])
+        csv.writer(file, delimiter=delimiter).writerows([columns.REQUIRED, *rows])
     frame = read_log(tmp_path / "log.csv").to_frame(1)
-    assert list(frame[list(log_table.REQUIRED)].itertuples(index=False, name=None)) == rows
+    assert list(frame[list(columns.REQUIRED)].itertuples(index=False, name=None)) == rows
