@@ -384,7 +384,8 @@ def _sparse_transition_rows(matrix: Sparse, copy: bool) -> Rows:
     if matrix.ndim != 2 or 0 in matrix.shape or matrix.shape[0] % matrix.shape[1]:
         raise SojournError(f"a sparse transition must be [S·A,S], not {matrix.shape}")
     height, width = matrix.shape
-    checks.check_table_size(width, height // width, matrix.nnz)
+    if matrix.format != "csr":  # which has paid for its rows already
+        checks.check_table_size(width, height // width, matrix.nnz)
     rows = check_sparse("transition", matrix)
     # SciPy sorts an array in place when it sees fit, which would part the weights from our indices.
     if not copy and matrix.format == "csr" and matrix.has_canonical_format:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..core.errors import SojournError, check_number
+from ..core.errors import PROBABILITY_TOLERANCE, SojournError, check_number
 from ..core.graphs import leading_to
 from ..core.labels import position, state_mask
 from ..core.mdp import MDP, check_mdp
@@ -46,7 +46,9 @@ def subgoal(
     states = np.flatnonzero(running | starts)
     local, action = np.nonzero(mdp.feasible[states])
     pairs = states[local] * mdp.n_actions + action
-    arrives = gamma * mdp.outcomes.take(pairs).times(target.astype(float))
+    outcomes = mdp.outcomes.take(pairs)
+    _require_probabilities(outcomes)
+    arrives = gamma * outcomes.times(target.astype(float))
     moves = (
         gamma
         * mdp.continuing.take(pairs).sparse()[:, states]
@@ -76,6 +78,15 @@ def subgoal(
         others = f" or {target.sum() - 1} more" if target.sum() > 1 else ""
         name = f"to {mdp.state_labels[target.argmax()]}{others}"
     return Option(policy, 1.0 - running, running if initiation is None else starts, name=name)
+
+
+def _require_probabilities(outcomes: Rows) -> None:
+    """The sweeps would never end on weights that were changed after the MDP checked them."""
+    excess = np.abs(outcomes.times(np.ones(outcomes.width)) - 1)
+    if not ((outcomes.weight >= 0).all() and (excess <= PROBABILITY_TOLERANCE).all()):
+        raise SojournError(
+            "the transition array that this MDP shares (copy=False) has changed; build it again"
+        )
 
 
 def _plan(problem: Problem) -> tuple[np.ndarray, np.ndarray]:

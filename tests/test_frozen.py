@@ -105,6 +105,15 @@ def test_without_a_copy_only_the_probabilities_are_shared():
     assert values(mdp).tolist() == expected.tolist()
 
 
+@pytest.mark.parametrize("value", [-3, 7, np.nan])
+def test_subgoal_refuses_shared_probabilities_that_have_changed(value):
+    moves = MOVES.copy()
+    mdp = MDP.from_arrays(moves, REWARD, copy=False)
+    moves[:] = value
+    with pytest.raises(SojournError, match="has changed"):
+        options.subgoal(mdp, [1])
+
+
 def test_scipy_may_sort_an_array_that_was_not_copied():
     moves = sparse.csr_array(([0.9, 0.1, 1.0], [1, 0, 1], [0, 2, 3]), shape=(2, 2))
     mdp = MDP.from_arrays(moves, np.zeros((2, 1)), copy=False)
