@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 from filelock import FileLock
 
@@ -47,3 +48,12 @@ def to_the_corner(env):
 
 def hasty(env, given, gamma, seed):
     return agents.SMDPQLearning(env, given, gamma, seed, step_size=0.5)
+
+
+def huge_action():
+    env = gym.make("FrozenLake-v1").unwrapped
+    env.P[0][10**9] = env.P[0][0]
+    return env
+
+
+gym.register("HugeAction-v0", huge_action)

@@ -218,6 +218,12 @@ def test_a_piece_that_exhausts_the_machine_exits_with_2(tmp_path, capsys, change
     assert status == 2 and cause in message
 
 
+def test_a_huge_action_index_exits_with_2(tmp_path, capsys):
+    arguments = "--out", tmp_path, "--workers", 1, "--set", "env=own_study:HugeAction-v0"
+    status, message = stopped(capsys, "run", "option-ceiling", *arguments)
+    assert status == 2 and "action" in message
+
+
 @needs_full_disk
 def test_a_run_goes_on_once_the_disk_has_room(tmp_path, capsys):
     (tmp_path / ".sojourn").mkdir()

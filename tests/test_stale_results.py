@@ -200,6 +200,9 @@ def register(**arguments):
 def test_an_environment_registered_here_reaches_the_workers(ceiling_study, cluster):
     register(desc=["SFG"], is_slippery=False)
     assert ceiling("out", env="Lab-v0", scheduler=cluster) == {0.5}
+    # Folders hold this digest, so a change in how it is made would shut them.
+    recorded = json.loads(Path("out/run.json").read_text())["sources"]["objects"]
+    assert recorded["Lab-v0"].startswith("aa1ef7a15e782c23")
     register(desc=["SFFG"], is_slippery=False)
     assert ceiling(env="Lab-v0", scheduler=cluster) == {0.25}
     with pytest.raises(SojournError, match="the definition of Lab-v0"):
@@ -274,6 +277,25 @@ def test_a_notebook_s_study_uses_the_files_of_its_helpers(lab, monkeypatch):
     edit("lab_helper.py", "100", "200")
     assert value() == 433
     assert notebook.Lake.__init__ is original
+
+
+def test_a_notebook_s_cache_does_not_hide_an_edit(lab, cluster, monkeypatch):
+    notebook = types.ModuleType("lab_notebook")
+    monkeypatch.setitem(sys.modules, "lab_notebook", notebook)
+    cell = """
+import functools, pathlib
+from sojourn.experiments import Findings, Setting, Study
+@functools.cache
+def load():
+    return int(pathlib.Path("data.txt").read_text())
+STUDY = Study("", Setting, lambda *_: Findings(""), lambda _: [{"value": load()}])
+"""
+    exec(cell, vars(notebook))
+    assert notebook.load() == 1
+    edit("data.txt", "1", "2")
+    for scheduler in (None, cluster):
+        rows = experiments.run("lab_notebook:STUDY", scheduler=scheduler)
+        assert rows["value"].tolist() == [2]
 
 
 def test_copying_a_class_leaves_the_original_alone():

@@ -28,6 +28,7 @@ class Fingerprint:
 
     def __init__(self, has_source: Callable[[Definition], bool], deep: bool) -> None:
         self.modules: set[str] = set()
+        self.has_cache = False  # whether it met a function that may remember old results
         self._has_source = has_source
         self._deep = deep
         # Each value is kept with its digest, so that no other can take its id.
@@ -92,6 +93,7 @@ class Fingerprint:
             return [value.__func__]
         attributes = getattr(value, "__dict__", {})
         if "__wrapped__" in attributes:  # by `functools.cache` or Numba
+            self.has_cache |= hasattr(value, "cache_clear")
             return [attributes["__wrapped__"]]
         if dataclasses.is_dataclass(value):
             fields = [getattr(value, field.name, None) for field in dataclasses.fields(value)]

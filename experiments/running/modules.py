@@ -78,7 +78,7 @@ class FreshModules:
         """The hook that the import system calls."""
         if name not in self.sources:
             spec = self._ordinary_spec(name, path)
-            if spec is None or not spec.has_location or not is_users(name, [str(spec.origin)]):
+            if spec is None or not spec.has_location or not is_users(name, (str(spec.origin),)):
                 return spec
             origin = str(spec.origin)
             if not isinstance(spec.loader, SourceFileLoader) and not _is_source(origin):
@@ -198,18 +198,20 @@ def _is_source(path: str) -> bool:
     return path.endswith(".py") and Path(path).is_file()
 
 
-def _is_users_module(name: str, module: object) -> bool:
-    if type(module) is not ModuleType:  # a lazy module would load on being looked at
+def _is_users_module(name: str, module: ModuleType) -> bool:
+    if not issubclass(type(module), ModuleType):  # `sys.modules` can hold anything
         return False
-    attributes = vars(module)
-    if attributes.get("__spec__") is None or is_only_in_memory(module):
+    attributes = object.__getattribute__(module, "__dict__")  # `vars` would wake a lazy module
+    if attributes.get("__spec__") is None:
         return False
-    if attributes.get("__file__"):
-        return is_users(name, [attributes["__file__"]])
     parent = name.rpartition(".")[0]
-    if parent and parent not in sys.modules:  # a namespace package gets its path from its parent
+    if attributes.get("__file__"):
+        locations = (attributes["__file__"],)
+    elif not parent or parent in sys.modules:  # a namespace package asks its parent for its path
+        locations = tuple(attributes.get("__path__", ()))
+    else:
         return False
-    return is_users(name, attributes.get("__path__", ()))
+    return is_users(name, locations) and not is_only_in_memory(module)
 
 
 def _take_users_modules() -> dict[str, ModuleType]:

@@ -13,6 +13,8 @@ from ...core.errors import SojournError
 from ..study import find_study, located
 from .scope import Inputs, Scope, Shipment, worker_scope
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM)
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -87,6 +89,6 @@ def _failure(piece: Piece, error: Exception) -> Failed:
         return Failed(piece.number, Cause.REFUSED, str(error))
     if isinstance(error, MemoryError):
         return Failed(piece.number, Cause.EXHAUSTED, f"out of memory. {error}".strip())
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM):
+    if isinstance(error, OSError) and error.errno in _NO_ROOM:
         return Failed(piece.number, Cause.EXHAUSTED, str(error.strerror))
     return Failed(piece.number, Cause.CRASHED, located(error))

@@ -215,19 +215,19 @@ class Scope:
             self._add_fingerprint(name, recipe)
 
     def _taken_from_caller(self, name: str, value: Value, recipe: list[object]) -> Value:
-        """`value`, or if it uses the caller's modules, a copy that uses the run's own."""
+        """`value`, or if it uses the caller's modules or caches, a copy with the run's own."""
         self._originals[name] = value
-        modules_used = self._add_fingerprint(name, recipe)
-        if not modules_used & self.modules.hidden.keys():
-            return value
-        return pickle.loads(self._pickled({name: value}))[name]
+        fingerprint = self._add_fingerprint(name, recipe)
+        if fingerprint.has_cache or fingerprint.modules & self.modules.hidden.keys():
+            return pickle.loads(self._pickled({name: value}))[name]
+        return value
 
-    def _add_fingerprint(self, name: str, recipe: list[object]) -> set[str]:
-        """Count what an object is made from, and return the modules that it uses."""
+    def _add_fingerprint(self, name: str, recipe: list[object]) -> Fingerprint:
+        """Count what an object is made from."""
         fingerprint = Fingerprint(self.modules.has_source, deep=True)
         self._fingerprints[name] = fingerprint.of(recipe)
         self.modules.packages |= {module.partition(".")[0] for module in fingerprint.modules}
-        return fingerprint.modules
+        return fingerprint
 
     def refuse_changes_in_memory(self, modules: list[str]) -> None:
         with self.running():

@@ -2,13 +2,16 @@
 
 import io
 import pickle
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from types import ModuleType
+from functools import _lru_cache_wrapper, lru_cache
+from types import FunctionType, ModuleType
 
 import cloudpickle
 
 from ...core.errors import SojournError, listed
+from .modules import is_only_in_memory
 
 
 def pickled(objects: Mapping[str, object], unimportable: Iterable[ModuleType]) -> bytes:
@@ -32,9 +35,16 @@ class _CopyingPickler(cloudpickle.Pickler):
     """Loading gives new classes. Cloudpickle would overwrite the originals' methods."""
 
     def reducer_override(self, obj: object) -> object:
+        if isinstance(obj, _lru_cache_wrapper) and is_only_in_memory(sys.modules[obj.__module__]):
+            return _cached, (obj.__wrapped__, obj.cache_parameters()["maxsize"])
         reduced = super().reducer_override(obj)
         if not (isinstance(obj, type) and isinstance(reduced, tuple) and len(reduced) > 2):
             return reduced
         make, arguments, *rest = reduced
         # The last argument but one is the id by which a process recognises a class.
         return make, (*arguments[:-2], None, arguments[-1]), *rest
+
+
+def _cached(function: FunctionType, size: int | None) -> Callable[..., object]:
+    """A cached function with nothing in its cache. Pickle would look for it by name."""
+    return lru_cache(size, typed=True)(function)

@@ -3,7 +3,6 @@
 import ast
 import sys
 import sysconfig
-from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -40,7 +39,8 @@ def is_installed(location: str) -> bool:
     return any(path.is_relative_to(root) for root in (_STANDARD_LIBRARY, *_SOJOURN_PACKAGES))
 
 
-def is_users(module_name: str, locations: Iterable[str]) -> bool:
+@cache
+def is_users(module_name: str, locations: tuple[str, ...]) -> bool:
     """Whether a module, found in these files or folders, is the user's own."""
     if module_name.partition(".")[0] in _ALWAYS_LIBRARIES:
         return False
