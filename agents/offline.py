@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ..core.errors import check_count
 from ..core.option import Option
+from ..core.pair_models import PairModels
 from ..core.rollouts import Rollouts
 from ..estimators.certainty import certainty_equivalent
 from ..estimators.monte_carlo import monte_carlo
@@ -26,11 +25,18 @@ def learn_offline(
 
     Without `options` that is SMDP Q-learning on the runs, with censoring corrected. With them it
     is intra-option learning on the steps, and they need not be the options that were run. A pair
-    with fewer than `min_count` samples is unknown, so is never chosen. `unknown` is as for `solve`.
+    with fewer than `min_count` samples is unknown, so is never chosen. `unknown` is as for `solve`,
+    and so is the refusal to pass over an option that was too seldom seen to finish.
     """
     least = check_count("min_count", min_count, 1)
     fit = (
         monte_carlo(data, gamma) if options is None else certainty_equivalent(data, options, gamma)
     )
-    reward = np.where(fit.model.available & (fit.counts < least), np.nan, fit.model.reward)
-    return solve(replace(fit.model, reward=reward), None, unknown)
+    model = fit.model
+
+    def well_sampled(models: PairModels) -> PairModels:
+        return models.take(models.pairs.column(fit.counts) >= least)
+
+    continued = None if model.continued is None else well_sampled(model.continued)
+    model = replace(model, known_pairs=well_sampled(model.known_pairs), continued=continued)
+    return solve(model, None, unknown)

@@ -14,9 +14,11 @@ from scipy import sparse
 from ..core.empirical import Tally, tally
 from ..core.errors import check_gamma
 from ..core.mdp import MDP
-from ..core.model import MAX_UNRESOLVED, OptionModel
+from ..core.model import OptionModel
 from ..core.option import Option
-from ..core.option_table import Domain, TabledOption, availability, tabulate
+from ..core.option_table import Domain, TabledOption, tabulate
+from ..core.pair_models import MAX_UNRESOLVED, PairModels, kill_probability
+from ..core.pairs import Pairs
 from ..core.rollouts import Rollouts, check_rollouts
 from ..core.rows import Rows
 from ..planners.models import tabled_model
@@ -67,25 +69,29 @@ class StepEvidence:
 
     def closed(self, model: OptionModel) -> tuple[OptionModel, np.ndarray]:
         """An open model without its extra state, and what is unresolved [S,O]."""
-        n_states, available = model.n_states - 1, availability(self.options)
-        unresolved, unseen = (part.reshape(model.reward.shape)[:-1] for part in self._open(model))
-        known = available & (unresolved < 1) & (unseen <= MAX_UNRESOLVED)
-        keep = sparse.diags_array(1.0 * known.ravel())
-        transition, exits = (
-            Rows.of(keep @ each[: known.size, :n_states]) for each in (model.transition, model.exit)
+        rows, n_states = model.known_pairs, model.n_states - 1
+        unresolved, unseen = self._open(rows)
+        known = np.flatnonzero((unresolved < 1) & (unseen <= MAX_UNRESOLVED))
+        pairs = Pairs(rows.pairs.index, n_states, model.n_options)  # the extra state has none
+        transition = Rows.of(rows.transition.take(known).sparse()[:, :n_states]).frozen()
+        ending = (rows.ending + unresolved)[known]
+        known_pairs = PairModels(
+            pairs=pairs.take(known),
+            reward=rows.reward[known],
+            duration=rows.duration[known],
+            ending=ending,
+            kill_probability=kill_probability(transition, ending, self.gamma),
+            transition=transition,
+            exit=Rows.of(rows.exit.take(known).sparse()[:, :n_states]).frozen(),
         )
         closed = OptionModel(
-            self.gamma,
-            np.where(available & ~known, np.nan, model.reward[:-1]),
-            available,
-            np.where(known, model.duration[:-1], np.nan),
-            model.ending[:-1] + unresolved,
-            transition,
-            exits,
-            self.domain.state_labels,
-            model.option_labels,
+            gamma=self.gamma,
+            known_pairs=known_pairs,
+            state_labels=self.domain.state_labels,
+            option_labels=model.option_labels,
+            offered=pairs.table(True, elsewhere=False),
         )
-        return closed, np.where(available, unresolved, np.nan)
+        return closed, pairs.table(unresolved, elsewhere=np.nan)
 
     def fit(self, data: Rollouts, open_model: OptionModel, reward_range: Any) -> Fit:
         model, unresolved = self.closed(open_model)
@@ -108,7 +114,7 @@ class StepEvidence:
 
     def size(self, pairs: np.ndarray) -> int:
         assert self.estimate is not None
-        entries = np.diff(self.estimate.exit_rows.start)[pairs].sum()
+        entries = np.diff(self.estimate.exit.indptr)[pairs].sum()
         return int(entries) + 2 * len(self.seen.pair) + self.estimate.reward.size
 
     def draw(self, pairs: np.ndarray, count: int, rng: np.random.Generator) -> Draws:
@@ -126,17 +132,20 @@ class StepEvidence:
             for i, each in enumerate(used)
         ]
         model = tabled_model(mdp, [each.tiled(count, extra=1) for each in options], self.gamma)
-        rows = (state + n_states * np.arange(count)[:, None]) * len(used) + option
-        moves = model.transition[rows.ravel()][:, :-1]
+        drawn = model.known_pairs
+        rows = drawn.pairs.rows_of(
+            (state + n_states * np.arange(count)[:, None]) * len(used) + option
+        )
+        moves = drawn.transition.take(rows.ravel()).sparse()[:, :-1]
         parts = moves.data, moves.indices % n_states, moves.indptr
         transition = sparse.csr_array(parts, shape=(rows.size, n_states))
-        return Draws(model.reward.ravel()[rows], self._open(model)[1][rows], transition)
+        return Draws(drawn.reward[rows], self._open(drawn)[1][rows], transition)
 
-    def _open(self, model: OptionModel) -> tuple[np.ndarray, np.ndarray]:
+    def _open(self, rows: PairModels) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's chance of ending in the extra state, and that chance discounted to then."""
-        last = 1.0 * (np.arange(model.n_states) == model.n_states - 1)
-        chance = np.minimum(model.exit_rows.times(last), 1)
-        return chance, model.transition_rows.times(last) / self.gamma if self.gamma else chance
+        last = np.arange(rows.pairs.n_states) == rows.pairs.n_states - 1
+        chance = np.minimum(rows.exit.times(last), 1)
+        return chance, rows.transition.times(last) / self.gamma if self.gamma else chance
 
     def _stacked(self, weight: np.ndarray, reward: np.ndarray, unseen: np.ndarray) -> MDP:
         """One copy of the states for each row of the weights, and the extra state after them."""

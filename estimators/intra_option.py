@@ -19,9 +19,11 @@ from ..core.jit import entry
 from ..core.mdp import MDP
 from ..core.option import Option
 from ..core.option_table import TabledOption, require_markov
+from ..core.pair_models import kill_probability
 from ..core.rollouts import Rollouts, Steps
 from ..core.rows import Rows, Sparse
-from ..planners.models import Parts, assemble, model_one
+from ..planners.models import assemble, single_option_model
+from ..planners.one_option import SingleOptionModel
 from .certainty import step_evidence
 from .fit import Fit
 
@@ -52,13 +54,16 @@ def intra_option(
     learn = partial(_learn, steps, by_pair, check_count("passes", passes, 1))
     tabled = [option.tiled(1, extra=1) for option in evidence.options]
     # For an option of one step, the sample mean is the update with α = 1/n, and the best there is.
-    parts = [(model_one if each.one_step else learn)(mdp, each, evidence.gamma) for each in tabled]
+    parts = [
+        (single_option_model if each.one_step else learn)(mdp, each, evidence.gamma)
+        for each in tabled
+    ]
     return evidence.fit(data, assemble(mdp, tabled, parts, evidence.gamma), reward_range)
 
 
 def _learn(
     steps: Steps, by_pair: Sparse, passes: int, mdp: MDP, option: TabledOption, gamma: float
-) -> Parts:
+) -> SingleOptionModel:
     step = option_step(mdp, option)
     exits, n_rows = np.union1d(step.stops.indices, [mdp.n_states - 1]), step.weights.nnz
     if n_rows * len(exits) > MAX_ENTRIES // 2:
@@ -89,7 +94,14 @@ def _learn(
     found = per_state(step.weights)[step.starts] @ estimates
     place = sparse.eye_array(mdp.n_states, format="csr")[exits]
     discounted, plain = (sparse.csr_array(half) @ place for half in np.hsplit(found[:, 1:-2], 2))
-    return Parts(found[:, 0], found[:, -2], found[:, -1], discounted, plain)
+    return SingleOptionModel(
+        reward=found[:, 0],
+        duration=found[:, -2],
+        ending=found[:, -1],
+        kill_probability=kill_probability(Rows.of(discounted), found[:, -1], gamma),
+        transition=discounted,
+        exit=plain,
+    )
 
 
 @entry

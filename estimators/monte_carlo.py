@@ -7,12 +7,13 @@ import numpy as np
 
 from ..core.errors import check_gamma
 from ..core.law import Law
-from ..core.model import OptionModel
+from ..core.law_models import law_models
 from ..core.rollouts import Rollouts, check_rollouts
 from .censoring import corrected_law
 from .fit import Fit
-from .ranges import extremes
+from .ranges import check_range, extremes
 from .run_evidence import RunEvidence
+from .unfinished import model_of_runs
 
 
 def monte_carlo(data: Rollouts, gamma: float, reward_range: Any = None) -> Fit:
@@ -23,7 +24,9 @@ def monte_carlo(data: Rollouts, gamma: float, reward_range: Any = None) -> Fit:
     """
     data, gamma = check_rollouts(data), check_gamma(gamma)
     law, counts = corrected_law(data, gamma)
-    model = _over(data, OptionModel.from_outcomes(law, gamma))
+    models = law_models(law, gamma)
+    best_reward = None if reward_range is None else check_range("reward_range", reward_range)[1]
+    model = model_of_runs(data, models, models.seen.pairs.column(counts), gamma, best_reward)
     cut = np.flatnonzero(data.runs.censored)
     unresolved = np.where(counts > 0, 0.0, np.nan)
     np.add.at(unresolved, (law.state[cut], law.option[cut]), law.probability[cut])
@@ -58,12 +61,8 @@ def _shortcut(name: str, data: Rollouts, gamma: float, duration: Any) -> Fit:
     fit = monte_carlo(data, gamma)
     assert isinstance(fit.evidence, RunEvidence)
     law = with_durations(fit.evidence.law, duration(fit.evidence.law))
-    rows = OptionModel.from_outcomes(law, gamma).transition_rows
-    model, evidence = replace(fit.model, transition_rows=rows), replace(fit.evidence, law=law)
-    return replace(fit, model=model, evidence=evidence, shortcut=name)
-
-
-def _over(data: Rollouts, model: OptionModel) -> OptionModel:
-    """The model with each available pair that has no runs marked unknown."""
-    reward = np.where(data.available & ~model.available, np.nan, model.reward)
-    return replace(model, reward=reward, available=data.available)
+    distorted = law_models(law, gamma)
+    transition = distorted.seen.take(distorted.finished).transition
+    known_pairs = fit.model.known_pairs.with_transition(transition, gamma)
+    model = replace(fit.model, known_pairs=known_pairs, continued=None)
+    return replace(fit, model=model, evidence=replace(fit.evidence, law=law), shortcut=name)

@@ -7,6 +7,7 @@ import numpy as np
 from ..core.errors import SojournError, check_array
 from ..core.law import discounted_time
 from ..core.model import OptionModel
+from ..core.pair_models import total_for_ever
 from ..core.rollouts import Rollouts
 
 
@@ -57,16 +58,14 @@ def extremes(data: Rollouts, model: OptionModel, reward_range: Any) -> Extremes 
         lasting = model.gamma * np.array([1 - each.termination.min() for each in data.options])
         runs = list(zip(lengths, lasting, strict=True))
         sides = [
-            ([_best_run(*top, *run) for run in runs], max(top[1], _for_ever(top[0], model.gamma)))
+            (
+                [_best_run(*top, *run) for run in runs],
+                max(top[1], total_for_ever(top[0], model.gamma)),
+            )
             for top in zip(signs * going_on, signs * ending, strict=True)
         ]
     reward, value = map(np.array, zip(*sides, strict=True))
     return Extremes(signs[:, None] * reward, signs * value)
-
-
-def _for_ever(reward: float, discount: float) -> float:
-    """The total of a reward that is repeated without end."""
-    return reward / (1 - discount) if discount < 1 else reward and float(reward) * np.inf
 
 
 def _best_run(going_on: float, ending: float, length: float, discount: float) -> float:
@@ -76,20 +75,20 @@ def _best_run(going_on: float, ending: float, length: float, discount: float) ->
     """
     last = max(going_on, ending)
     if going_on == -np.inf or length == np.inf:
-        return max(last, _for_ever(going_on, discount))
+        return max(last, total_for_ever(going_on, discount))
     before = float(discounted_time(np.array(length - 1), discount))
     return max(last, going_on * before + discount ** (length - 1) * last)
 
 
 def _best_of_log(data: Rollouts, model: OptionModel, top: float) -> tuple[np.ndarray, float]:
     # Decisions are taken to come no faster, on average, than one a unit or than the log shows.
-    discount = max(model.gamma, model.transition_rows.times(np.ones(model.n_states)).max())
+    discount = max(model.gamma, 1 - model.known_pairs.kill_probability.min(initial=1))
     gain = max(top, 0.0)  # a cost can be put off, or be over almost at once
     whole = gain if data.runs.censored.any() else top  # part of a cut run's reward is already in
     best = {
-        "reward": (whole, max(whole, _for_ever(top, discount))),
-        "end_reward": (gain, _for_ever(gain, discount)),
-        "reward_rate": (_for_ever(gain, model.gamma),) * 2,
+        "reward": (whole, max(whole, total_for_ever(top, discount))),
+        "end_reward": (gain, total_for_ever(gain, discount)),
+        "reward_rate": (total_for_ever(gain, model.gamma),) * 2,
     }
     reward, value = np.sum([(0.0, 0.0), *(best[name] for name in data.logged_rewards)], axis=0)
     return np.full(model.n_options, reward), value

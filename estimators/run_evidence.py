@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..core.jit import entry
 from ..core.law import Law
-from ..core.model import number_cells
+from ..core.law_models import cells_of
 from ..core.rows import offsets
 from .intervals import Cells, Draws, extra_weights
 
@@ -44,13 +44,15 @@ class RunEvidence:
         return self.gamma ** min(1.0, float(self.law.duration.min()))
 
     def cells(self) -> Cells:
-        law, n_states = self.law, self.law.shape[0]
-        cell, pair, column = number_cells(law)
-        chance = np.bincount(cell, law.probability, len(pair))
-        discounted = np.bincount(cell, law.probability * self.gamma**law.duration, len(pair))
-        ends = column >= n_states
-        found = pair, np.where(ends, column - n_states - 1, column), ends, chance, discounted
-        return Cells(*(each[(chance > 0) & (column <= 2 * n_states)] for each in found))
+        cells = cells_of(self.law, self.gamma)
+        ended = ~cells.running
+        return Cells(
+            pair=cells.pair[ended],
+            next_state=cells.next_state[ended],
+            terminated=cells.terminated[ended],
+            probability=cells.probability[ended],
+            discounted=cells.discounted[ended],
+        )
 
     def exits(self, pair: int) -> np.ndarray:
         runs, exit_state = self._sorted

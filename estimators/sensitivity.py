@@ -27,6 +27,7 @@ def sensitivity(model: OptionModel, states: Any = None, unknown: Any = None) -> 
     `unknown` is as for `solve`.
     """
     best = solve(model, None, unknown)
+    model = best.model  # with any cut runs followed to their ends
     log_gamma = np.log(check_number("for sensitivity, gamma", model.gamma, 1e-300))
     wanted = np.flatnonzero(best.policy >= 0)
     if states is not None:

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import estimators, planners
+from .. import estimators
 from ..core.errors import SojournError, check_count, check_gamma, check_number
-from ..core.labels import labelled, named
+from ..core.labels import labelled
+from ..core.pairs import Pairs
 from ..core.rollouts import Rollouts
 from ..estimators import Fit
+from ..estimators.choices import verdict
+from ..estimators.ranges import check_range
 from ..estimators.run_evidence import RunEvidence
 from . import plots
 from .folder import claimed, inspect_folder
@@ -24,10 +27,11 @@ CAUSAL_WARNING = (
 )
 _FILES = "model.csv", "values.csv", "assumption.csv", "report.html"
 _PAIRS_DRAWN, _LAWS_DRAWN = 24, 6
+_REASONS_TOLD = 3
 
 
 def estimate(
-    log: str | PathLike[str],
+    log: str | PathLike[str] | pd.DataFrame,
     gamma: float,
     out: str | PathLike[str] | None = None,
     *,
@@ -39,21 +43,17 @@ def estimate(
     verbose: bool = False,
     **reading: Any,
 ) -> pd.DataFrame:
-    """Fit a log file, and return the value of each state and option. `reading` is for `read_log`.
+    """Fit a log, and return the value of each state and option. `reading` is for `read_log`.
 
     With `out`, also write the model, the values, the check of the assumption and a report there.
     `reward_range` or `value_range` allows intervals on values. A pair with fewer than `min_count`
-    runs is marked as having too little data. `unknown` values the states that no run leaves.
+    runs is marked as having too little data, and is never the `best`. `unknown` values the states
+    that no run leaves. `attrs["undecided"]` says, for each state with no best option, why.
     """
     given = {"gamma": check_gamma(gamma), "level": check_number("level", level, 0.01, 0.999)}
     given |= {"reward_range": reward_range, "value_range": value_range, "unknown": unknown}
     given |= {"min_count": check_count("min_count", min_count), **reading}
-    try:
-        with Path(log).open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise SojournError(f"cannot read {log}: {error.strerror}") from None
-    identity = {"command": "estimate", "settings": given, "log": content}
+    identity = {"command": "estimate", "settings": given, "log": _digest(log)}
     if out is not None:
         inspect_folder(Path(out), identity, *_FILES)
 
@@ -67,7 +67,7 @@ def estimate(
     if out is not None:
         tables = fit.to_frame(level), values, check.tests
         files = dict(zip(_FILES, map(csv_bytes, tables), strict=False))
-        files |= report_files(f"Estimates from {Path(log).name}", cases, settings_text(given))
+        files |= report_files(f"Estimates from {_title(log)}", cases, settings_text(given))
         with claimed(Path(out), identity, *files) as folder:
             folder.write(files)
     if verbose:
@@ -75,28 +75,47 @@ def estimate(
     return values
 
 
+def _digest(log: object) -> str:
+    if isinstance(log, pd.DataFrame):
+        cells = pd.util.hash_pandas_object(log, index=False).to_numpy()
+        return hashlib.sha256(repr(log.dtypes.to_dict()).encode() + cells.tobytes()).hexdigest()
+    if not isinstance(log, str | PathLike):
+        raise SojournError(f"a log is a path or a DataFrame, not a {type(log).__name__}")
+    try:
+        with Path(log).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise SojournError(f"cannot read {log}: {error.strerror}") from None
+
+
+def _title(log: str | PathLike[str] | pd.DataFrame) -> str:
+    return "a table" if isinstance(log, pd.DataFrame) else Path(log).name
+
+
 def _values(fit: Fit, unknown: Any, level: float, min_count: int, value_range: Any) -> pd.DataFrame:
-    model = fit.model
-    lost = (model.exit.sum(axis=0) > 0) & ~model.known.any(axis=1)
-    if lost.any() and unknown is None:
-        raise SojournError(
-            f"runs lead to state {named(model.state_labels, lost)}, from which too few were seen "
-            "to finish. If it ends the episode, name it with --terminal; otherwise value it with "
-            "--unknown"
-        )
-    best = planners.solve(model, None, unknown)
-    at = np.nonzero(fit.counts)  # a pair that was never seen has nothing to show
+    model, known = fit.model, fit.model.known_pairs.pairs
+    ceiling = np.inf if value_range is None else check_range("value_range", value_range)[1]
+    found = verdict(model, known.column(fit.counts), min_count, unknown, ceiling)
+    seen = Pairs.of_mask(fit.counts > 0)  # a pair that was never seen has nothing to show
+    at, row = (seen.state, seen.option), known.rows_of(seen.index)
+    q = np.append(found.q, np.nan)[row]
     frame = pd.DataFrame(
         {
-            "state": labelled(at[0], model.state_labels),
-            "option": labelled(at[1], model.option_labels),
-            "q": best.q[at],
+            "state": labelled(seen.state, model.state_labels),
+            "option": labelled(seen.option, model.option_labels),
+            "q": q,
         }
     )
+    frame.attrs["undecided"] = {
+        model.state_labels[state]: reason for state, reason in found.undecided.items()
+    }
     if fit.extremes is not None or value_range is not None:
         low, high = fit.q_interval(level, value_range=value_range)
-        frame["q_low"], frame["q_high"] = low[at], high[at]
-    frame = frame.assign(best=best.optimal[at], v=best.v[at[0]], reward=model.reward[at])
+        # The interval is for the best of all options, and q leaves out those with too few runs.
+        frame["q_low"], frame["q_high"] = np.fmin(low[at], q), np.fmax(high[at], q)
+    frame = frame.assign(
+        best=np.append(found.best, False)[row], v=found.v[seen.state], reward=model.reward[at]
+    )
     if fit.extremes is not None:
         frame["reward_low"], frame["reward_high"] = (
             side[at] for side in fit.reward_interval(level)
@@ -116,16 +135,22 @@ def _findings(
     busiest = chosen.nlargest(3, "count")
     picks = "; ".join(f"in {row['state']}, {row['option']}" for _, row in busiest.iterrows())
     summary = f"From {len(data):,} runs, {data.runs.censored.sum():,} of them censored"
-    summary += f", the best estimated options are: {picks}." if picks else ", no value is known."
+    summary += (
+        f", the best estimated options are: {picks}." if picks else ", no option is named best."
+    )
+    undecided = _undecided_table(values)
+    summary += _why_undecided(undecided)
     notes = [CAUSAL_WARNING, str(check)]
-    if "q_low" in values:
+    if data.unread_columns:
+        notes.append(f"These columns were not read: {', '.join(map(str, data.unread_columns))}.")
+    if "q_low" in values and picks:
         rivals = values.drop(chosen.index).groupby("state", observed=False)["q_high"].max()
         rival = rivals.loc[chosen["state"]].to_numpy()
         summary += (
             f" In {(chosen['q_low'] > rival).sum()} of the {(~np.isnan(rival)).sum()} states with "
             f"a choice, the best option's {level:.0%} interval lies clear above the others."
         )
-    else:
+    if "q_low" not in values:
         notes.append(
             "Values have no intervals, because the range of rewards was not given (--reward-range)."
         )
@@ -137,8 +162,8 @@ def _findings(
     if len(thin) or unseen.any():
         notes.append(
             f"Too little data: {len(thin):,} pairs have fewer than {min_count} runs or were too "
-            f"seldom seen to finish, and {unseen.sum():,} were never seen. Options that are "
-            "unknown are never chosen."
+            f"seldom seen to finish, and {unseen.sum():,} were never seen. None of these "
+            "is named best."
         )
     columns = [
         "state",
@@ -152,6 +177,8 @@ def _findings(
         "too_little_data",
     ]
     tables = {"The value of each option.": values[[name for name in columns if name in values]]}
+    if len(undecided):
+        tables["States in which no option is named best."] = undecided
     if len(thin) or unseen.any():
         state, option = (each[:1000] for each in np.nonzero(unseen))
         never = {
@@ -177,6 +204,25 @@ def _findings(
         ),
     }
     return Findings(summary, figures, tables, tuple(notes))
+
+
+def _undecided_table(values: pd.DataFrame) -> pd.DataFrame:
+    """The states with no best option and why, those with most runs first."""
+    reasons = values.attrs["undecided"]
+    runs = values.groupby("state", observed=True)["count"].sum().to_dict()
+    rows = [(state, runs[state], reason) for state, reason in reasons.items()]
+    table = pd.DataFrame(rows, columns=["state", "runs", "why"])
+    return table.sort_values("runs", ascending=False, kind="stable")
+
+
+def _why_undecided(undecided: pd.DataFrame) -> str:
+    told = undecided.head(_REASONS_TOLD)
+    text = "".join(
+        f" In {state}, there is no best: {reason}."
+        for state, reason in zip(told["state"], told["why"], strict=True)
+    )
+    n_more = len(undecided) - len(told)
+    return f"{text} Nor is there in {n_more:,} more states." if n_more else text
 
 
 def _name(row: Any) -> str:

@@ -1,6 +1,5 @@
 """Small problems written as TOML, solved and explained."""
 
-from dataclasses import replace
 from os import PathLike
 from typing import Annotated, Any
 
@@ -95,7 +94,9 @@ def _explain_options(problem: _Problem) -> str:
     assert problem.gamma is not None
     frame = _outcomes(problem)
     model = OptionModel.from_outcomes(frame, problem.gamma)
-    once = replace(model, transition_rows=model.exit_rows._replace(scale=problem.gamma))
+    known = model.known_pairs
+    discounted_once = known.with_transition(known.exit._replace(scale=model.gamma), model.gamma)
+    once = model.knowing(discounted_once)
     values = {state: v for state, v in problem.values.items() if state in model.state_labels}
     right, wrong = (solve(each, None, values) for each in (model, once))
     at = np.nonzero(model.available)

@@ -14,8 +14,8 @@ from ..core.errors import SojournError, unknown_name
 from ..core.labels import Labels, as_index, named
 from ..core.option_table import stranded
 from ..core.policy import greedy, policy_matrix
+from ..core.rounding import ROUNDING, RoundingError
 from ..core.rows import Sparse
-from .problem import ROUNDING
 from .values import ties
 
 MAX_REGIMES = 100_000
@@ -31,6 +31,7 @@ class Layer:
     option: np.ndarray  # of each row
     reward: np.ndarray  # of each row
     moves: Sparse  # [rows, the next stage's nodes], discounted
+    rounding: RoundingError  # of each row
 
     @cached_property
     def n_choices(self) -> int:
@@ -157,7 +158,7 @@ class HorizonSolution:
             yield from self._regimes(stage + 1, *after, (*so_far, rule))
 
     def _greedy(self, immediate: np.ndarray) -> np.ndarray:
-        return ties(immediate, immediate.max(axis=1), self.error_bound)
+        return ties(immediate, immediate.max(axis=1, keepdims=True), self.error_bound)
 
     def _like_q(self, stages: list[np.ndarray]) -> Any:
         return np.array(stages) if isinstance(self.q, np.ndarray) else stages
@@ -175,10 +176,11 @@ def backward_induction(
         v.append(stage_v)
         q.append(stage_q)
         largest += np.abs(layer.reward).max(initial=0)
-        bound += widths[layer] * ROUNDING * largest
+        bound += (widths[layer] * ROUNDING + layer.rounding.relative) * largest
+        bound += layer.rounding.reward.max(initial=0)
     v, q = v[::-1], q[::-1]
     policy = [greedy(each) for each in q]
-    optimal = [ties(*stage, bound) for stage in zip(q, v[:-1], strict=True)]
+    optimal = [ties(each, top[:, None], bound) for each, top in zip(q, v[:-1], strict=True)]
     return HorizonSolution(v, q, policy, optimal, float(bound), layers, stage_labels, terminal)
 
 

@@ -32,9 +32,9 @@ class _Held(NamedTuple):
 class Bracket:
     """Backs values up, and brackets the optimum by MacQueen's bounds, widened for rounding."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, leak_error: float) -> None:
         self.problem, self.rounding = problem, problem.rounding()
-        slack = 2e-14 + self.rounding  # `leak` is itself rounded
+        slack = 2e-14 + self.rounding + leak_error  # how far a row's sum may be from 1 − `leak`
         self.least_leak = problem.leak.min() - slack
         self.most_leak = problem.leak.max() + slack
         self.held = _first_held(problem)

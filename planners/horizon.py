@@ -13,6 +13,7 @@ from ..core.mdp import MDP
 from ..core.option import Option
 from .backward import HorizonSolution, Layer, backward_induction
 from .models import tabulate_over
+from .step_rounding import chain_rounding
 
 MAX_VALUES = 200_000_000
 
@@ -35,7 +36,15 @@ def solve_horizon(
     chain, labels = flat_chain(mdp, tabled, horizon), tuple(option.label for option in tabled)
     moves = check_gamma(gamma) * chain.moves
     moves.eliminate_zeros()
-    layer = Layer(mdp.state_labels, labels, chain.node, chain.option, chain.reward, moves)
+    layer = Layer(
+        states=mdp.state_labels,
+        options=labels,
+        node=chain.node,
+        option=chain.option,
+        reward=chain.reward,
+        moves=moves,
+        rounding=chain_rounding(mdp, tabled, chain),
+    )
     best = backward_induction([layer] * horizon, range(horizon), final[chain.state], mdp.n_states)
     shape = horizon, mdp.n_states, len(tabled)
     return replace(

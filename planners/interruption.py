@@ -19,6 +19,7 @@ from ..core.rows import Rows, Sparse
 from .models import tabulate_over
 from .optimum import optimum
 from .problem import Answer, Problem
+from .step_rounding import chain_rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,9 @@ def evaluate_interrupted(
     plain = flat.solve(nodes, mixture)
     stopped = (plain.v < plain.v[chain.state] - 2 * plain.bound) & flat.may_stop
     answer = flat.solve(nodes, mixture[np.where(stopped, chain.state, nodes)])
-    return flat.result(answer, np.asarray(policy), stopped)
+    certain = np.ndim(policy) != 2
+    followed = np.where(chance.any(axis=1), chance.argmax(axis=1), -1) if certain else chance
+    return flat.result(answer, followed, stopped)
 
 
 def solve_interrupted(
@@ -93,6 +96,7 @@ class _Flat:
     ) -> None:
         self.mdp, self.options, self.gamma, self.tol = mdp, options, gamma, tol
         self.chain: Chain = flat_chain(mdp, options)
+        self.rounding = chain_rounding(mdp, options, self.chain)
         self.available, self.labels = availability(options), [option.label for option in options]
         self.starting = self.chain.node < mdp.n_states
         deciding: Any = self.available.any(axis=1)
@@ -109,7 +113,10 @@ class _Flat:
         )
         labels = self.mdp.state_labels
         return optimum(
-            problem, self.tol, lambda nodes: named(labels, np.unique(chain.state[nodes]))
+            problem,
+            self.tol,
+            lambda nodes: named(labels, np.unique(chain.state[nodes])),
+            self.rounding.mixed(mixture, chain.reward),
         )
 
     def result(self, answer: Answer, policy: np.ndarray, stopped: np.ndarray) -> Interrupted:

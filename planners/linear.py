@@ -1,4 +1,8 @@
-"""Solves (I − P) X = B for a substochastic P, by the method that suits its shape."""
+"""Solves (I − P) X = B for a substochastic P, by the method that suits its shape.
+
+LAPACK is given the transpose, whose columns are diagonally dominant, so that it swaps no rows.
+Elimination then keeps every sign: a tiny probability stays accurate, and a zero stays exact.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -28,8 +32,9 @@ def solver(matrix: Sparse) -> Solver:
     if below + above <= max(NARROW_BAND, 4 * matrix.nnz // size) < size // 3:
         return _banded(matrix, below, above)
     if size <= _ALWAYS_DENSE or matrix.nnz > size * size / 20:
-        factors, pivots, _ = lapack.dgetrf(np.eye(size) - matrix.toarray(), overwrite_a=True)
-        return lambda right: lapack.dgetrs(factors, pivots, right)[0]
+        transposed = (np.eye(size) - matrix.toarray()).T
+        factors, pivots, _ = lapack.dgetrf(transposed, overwrite_a=True)
+        return lambda right: lapack.dgetrs(factors, pivots, right, trans=1)[0]
     system = sparse.eye_array(size, format="csr") - matrix
     direct = cache(lambda: _factorised(system))
     if min(max(below, above), _reordered_band(matrix)) <= _CHEAP_FILL:
@@ -62,12 +67,13 @@ def _reordered_band(matrix: Sparse) -> int:
 
 
 def _banded(matrix: Sparse, below: int, above: int) -> Solver:
+    """In the transpose, `above` diagonals lie below the main one, and `below` above it."""
     entries = matrix.tocoo()
-    band = np.zeros((2 * below + above + 1, matrix.shape[0]), order="F")
-    band[below + above + entries.row - entries.col, entries.col] = -entries.data
+    band = np.zeros((2 * above + below + 1, matrix.shape[0]), order="F")
+    band[below + above + entries.col - entries.row, entries.row] = -entries.data
     band[below + above] += 1
-    factors, pivots, _ = lapack.dgbtrf(band, below, above, overwrite_ab=True)
-    return lambda right: lapack.dgbtrs(factors, below, above, right, pivots)[0]
+    factors, pivots, _ = lapack.dgbtrf(band, above, below, overwrite_ab=True)
+    return lambda right: lapack.dgbtrs(factors, above, below, right, pivots, trans=1)[0]
 
 
 def _factorised(system: Sparse) -> Solver:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.jit import entry
+from ..core.rounding import ROUNDING
 from ..core.rows import Rows, offsets
-
-ROUNDING = 2.0**-53
 
 
 class Problem(NamedTuple):

@@ -9,6 +9,8 @@ from scipy import sparse
 
 from ..core.errors import PROBABILITY_TOLERANCE, SojournError, check_number, unknown_name
 from ..core.labels import Labels
+from ..core.rounding import RoundingError, summing_error
+from ..core.rows import Rows
 from .backward import HorizonSolution, Layer, backward_induction
 
 
@@ -57,7 +59,9 @@ def _layer(stage: Stage, name: Any, following: Labels) -> Layer:
     node, option, reward = map(np.array, zip(*rows, strict=True))
     chance, row, to = zip(*entries, strict=True)
     moves = sparse.csr_array((chance, (row, to)), shape=(len(rows), len(following)))
-    return Layer(tuple(stage.actions), tuple(actions), node, option, reward, moves)
+    # Each row's probabilities were divided by their sum.
+    rounding = RoundingError.zero(len(rows)).plus(summing_error(Rows.of(moves)))
+    return Layer(tuple(stage.actions), tuple(actions), node, option, reward, moves, rounding)
 
 
 def _effect(effect: Any, places: dict[Any, int]) -> tuple[float, dict[int, float]]:

@@ -12,15 +12,17 @@ from scipy.sparse import csgraph
 
 from ..core.graphs import leading_to
 from ..core.jit import entry
+from ..core.rounding import RoundingError, summing_error
 from ..core.rows import Rows, Sparse
 from .marching import march, relax
-from .policy_iteration import policy_iteration, prove
+from .policy_iteration import policy_iteration
 from .problem import Answer, Problem, Unbounded
+from .proof import prove
 
 _WARM_START_SIZE = 2000
 
 
-def solve_undiscounted(problem: Problem, tol: float) -> Answer:
+def solve_undiscounted(problem: Problem, tol: float, error: RoundingError) -> Answer:
     matrix, nodes = problem.rows.sparse(), problem.nodes()
     free, group = _free_loops(matrix, nodes, (problem.reward == 0) & (problem.leak == 0))
     n_groups, loops = group.max() + 1, np.unique(group[nodes[free]])
@@ -34,11 +36,19 @@ def solve_undiscounted(problem: Problem, tol: float) -> Answer:
     padded = sparse.vstack([matrix @ membership, sparse.csr_array((1, n_groups))], format="csr")
     reward, leak = np.append(problem.reward, 0)[origin], np.append(problem.leak, 1)[origin]
     merged = Problem.of(owner, reward, leak, Rows.of(padded[origin]))
+    merged_error = RoundingError(
+        reward=np.append(error.reward, 0)[origin],
+        transition=np.append(error.transition, 0)[origin],
+        kill_probability=np.append(error.kill_probability, 0)[origin],
+        relative=error.relative + summing_error(problem.rows),
+    )
     try:
         # Among ties, chasing gains that are only noise leads to policies that all but never end.
-        answer = prove(merged, *policy_iteration(merged, _ending_policy(merged), 0, 4096), tol)
+        v, choice = policy_iteration(merged, _ending_policy(merged), roundings=4096)
+        answer = prove(merged, v, choice, tol, merged_error)
         if answer.bound > tol:
-            closer = prove(merged, *policy_iteration(merged, answer.choice), tol)
+            v, choice = policy_iteration(merged, answer.choice)
+            closer = prove(merged, v, choice, tol, merged_error)
             answer = closer if closer.bound < answer.bound else answer
     except Unbounded as fault:
         raise Unbounded(fault.nodes[group], fault.reason) from None

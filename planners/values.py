@@ -1,29 +1,43 @@
 """Optimal values, and the values of a given policy."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..core.errors import SojournError
+from ..core.errors import SojournError, check_array, check_number, is_distribution
 from ..core.graphs import leading_to
 from ..core.labels import by_state, labelled, named
-from ..core.model import OptionModel
+from ..core.model import OptionModel, check_model
 from ..core.option_table import stranded
-from ..core.policy import policy_matrix
+from ..core.pair_models import PairModels
+from ..core.policy import LabelledPolicy, policy_choices
+from ..core.rounding import ROUNDING, RoundingError, summing_error
 from ..core.rows import Rows
-from .optimum import optimum
-from .problem import ROUNDING, Problem
+from .optimum import optimum, within_tolerance
+from .problem import Answer, Problem
+from .rivals import refuse_rivals, rivals_of, with_continued_runs
+
+# Values for some or all states: one number, an array [S], or a mapping from labels.
+StateValues = ArrayLike | Mapping[Hashable, float]
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """`v` [S] and `q` [S,O], within `error_bound` of the model's true values.
+    """The values of a policy. −inf means not available, and NaN means unknown.
 
-    −inf means that no option, or not this one, is available. NaN means unknown.
+    Attributes
+    ----------
+    v : ndarray, shape (S,)
+    error_bound : float
+        How far `v` can be from the true values, with the rounding made in building the model
+        included. It also holds for each `q` that is no larger in size than the largest of `v`.
+    model : OptionModel
     """
 
     v: np.ndarray
@@ -32,15 +46,35 @@ class Evaluation:
 
     @cached_property
     def q(self) -> np.ndarray:
+        """[S,O]: the value of starting each option, and following the policy afterwards."""
         return self.model.backup(self.v)
 
-    def mean(self, initial: np.ndarray) -> float:
-        """The mean of `v` over a distribution of start states."""
-        starts = np.flatnonzero(initial)
-        return float(np.asarray(initial)[starts] @ self.v[starts])
+    def mean(self, initial: ArrayLike) -> float:
+        """The mean of `v` over start states.
+
+        Parameters
+        ----------
+        initial : array_like, shape (S,)
+            The probability of starting in each state, such as `mdp.initial`.
+
+        Returns
+        -------
+        float
+        """
+        probability = check_array("initial", initial, self.v.shape)
+        if not is_distribution(probability):
+            raise SojournError("initial must be probabilities that are at least 0 and sum to 1")
+        starts = np.flatnonzero(probability)
+        return float(probability[starts] @ self.v[starts])
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each available pair, with its `q` and its state's `v`."""
+        """The values by label.
+
+        Returns
+        -------
+        DataFrame
+            A row for each available pair: its `state`, `option` and `q`, and the state's `v`.
+        """
         state, option = np.nonzero(self.model.available)
         return pd.DataFrame(
             {
@@ -54,137 +88,253 @@ class Evaluation:
 
 @dataclass(frozen=True, eq=False)
 class Solution(Evaluation):
-    """The optimal values, and a `policy` [S] that attains them: −1 where it has no choice."""
+    """The optimal values, with all that an `Evaluation` has.
+
+    Attributes
+    ----------
+    policy : ndarray, shape (S,)
+        An option for each state, which attains `v`. It is −1 where there is no choice.
+    """
 
     policy: np.ndarray
 
     @cached_property
     def optimal(self) -> np.ndarray:
         """[S,O]: every option that the bound cannot tell from the best."""
-        return ties(self.q, self.v, self.error_bound)
+        return ties(self.q, self.v[:, None], self.error_bound)
 
 
 def ties(q: np.ndarray, v: np.ndarray, bound: float) -> np.ndarray:
-    finite = np.where(np.isfinite(v), v, np.nan)[..., None]
+    """Whether each `q` may equal the `v` that it is broadcast with."""
+    finite = np.where(np.isfinite(v), v, np.nan)
     return q >= finite - 2 * bound - 8 * ROUNDING * np.abs(finite)
 
 
-def solve(model: OptionModel, tol: float | None = 1e-8, unknown: Any = None) -> Solution:
-    """The best values over the known options, proved to be within `tol`.
+def solve(
+    model: OptionModel, tol: float | None = 1e-8, unknown: StateValues | None = None
+) -> Solution:
+    """The optimal values, V(s) = max Q(s, o), and a policy that attains them.
 
-    With `tol=None` it gets as close as rounding allows, and `error_bound` says how close.
-    `unknown` values the states in which no option is known: a number, an array [S], or a mapping
-    from labels. Without it, an option that leads to such a state is refused.
+    Parameters
+    ----------
+    model : OptionModel
+    tol : float or None
+        The largest error to accept. With None it gets as close as rounding allows, and
+        `error_bound` says how close.
+    unknown : float, array_like of shape (S,), or mapping from state labels, optional
+        The value of a state that no run leaves. Without it, an option that leads to such a state
+        is refused.
+
+    Returns
+    -------
+    Solution
+
+    Raises
+    ------
+    SojournError
+        If `tol` cannot be proved, or if an option with ten runs or more could be the best but was
+        too seldom seen to finish. Options that were never run, or hardly, are not chosen.
+    Divergent
+        At gamma 1, if the best total is infinite or undefined.
+
+    Examples
+    --------
+    >>> from sojourn import MDP, options, planners
+    >>> mdp = MDP.from_table([[[(1.0, 0, 1.0, False)], [(1.0, 0, 5.0, True)]]])
+    >>> best = solve(planners.option_model(mdp, options.primitives(mdp), gamma=0.9))
+    >>> best.q.round(6), best.policy
+    (array([[10.,  5.]]), array([0]))
     """
-    known = check_model(model).known
-    pairs, rows = np.flatnonzero(known), model.transition_rows
-    if len(pairs) == known.size:
-        node, deciding = None, np.ones(model.n_states, bool)
-    else:
-        node, deciding, rows = pairs // model.n_options, known.any(axis=1), rows.take(pairs)
-    v = _undecided_values(model, deciding, unknown)
+    given = _given_values(check_model(model), unknown)
+    rivals = rivals_of(model)
+    model = with_continued_runs(model, valued=np.isfinite(given))
+    known = model.known_pairs
+    deciding = known.pairs.listed_states()
+    if rivals is not None:  # where nothing else is known, a rival wins
+        refuse_rivals(model, rivals, could_win=~deciding[rivals.seen.pairs.state])
+    v = _undecided_values(model, deciding, given)
     if not deciding.all():
-        lost = _entered(rows) & ~deciding & ~np.isfinite(v)
-        if model.initial is not None:
-            lost |= (model.initial > 0) & np.isneginf(v)
-        if (lost & np.isneginf(v)).any():
-            message = stranded(named(model.state_labels, lost & np.isneginf(v)))
-            raise SojournError(f"{message}; add an option there, or give a value with unknown=")
-        if lost.any():
-            raise SojournError(
-                f"known options lead to state {named(model.state_labels, lost)}, where no option "
-                "is known; give such states a value with unknown="
-            )
-    chosen = slice(None) if node is None else pairs
-    reward, leak = model.reward.ravel()[chosen], _leak(model).ravel()[chosen]
-    choice, bound = _fill(v, deciding, node, reward, leak, rows, model, tol)
+        _refuse_unvalued(model, v, deciding)
+
+    first = known.pairs.first_of_states()
+    choices = _Choices(
+        first=first if deciding.all() else np.append(first[:-1][deciding], len(known)),
+        reward=known.reward,
+        kill_probability=known.kill_probability,
+        transition=known.transition,
+        rounding=known.rounding,
+    )
+    answer = _solve_deciding(model, choices, deciding, v, tol)
+    v[deciding] = answer.v
+    if rivals is not None:
+        refuse_rivals(model, rivals, rivals.could_win(v, tolerance=2 * answer.bound))
     policy = np.full(model.n_states, -1)
-    policy[deciding] = pairs[choice] % model.n_options
-    return Solution(v, bound, model, policy)
+    policy[deciding] = known.pairs.index[answer.choice] % model.n_options
+    labelled_policy = LabelledPolicy.of(policy, model.state_labels, model.option_labels)
+    return Solution(v, answer.bound, model, labelled_policy)
 
 
 def evaluate(
-    model: OptionModel, policy: Any, tol: float | None = 1e-8, unknown: Any = None
+    model: OptionModel,
+    policy: ArrayLike | Solution,
+    tol: float | None = 1e-8,
+    unknown: StateValues | None = None,
 ) -> Evaluation:
-    """The values of a policy, given as options [S] or probabilities [S,O].
+    """The values of a policy μ over options, V(s) = Σ μ(s, o) Q(s, o).
 
-    A value is NaN if it depends on an unknown option, or on a state where the policy makes no
-    choice and `unknown` gives no value.
+    Parameters
+    ----------
+    model : OptionModel
+    policy : array_like of shape (S,) or (S, O), or Solution
+        Options or their probabilities. A solution of another model, or its `policy`, is matched to
+        this one by the labels of states and options.
+    tol, unknown
+        As for `solve`.
+
+    Returns
+    -------
+    Evaluation
+        A value is NaN if it depends on an unknown option, or on a state where the policy makes no
+        choice and `unknown` gives no value.
+
+    Examples
+    --------
+    >>> from sojourn import MDP, options, planners
+    >>> mdp = MDP.from_table([[[(1.0, 0, 1.0, False)], [(1.0, 0, 5.0, True)]]])
+    >>> model = planners.option_model(mdp, options.primitives(mdp), gamma=0.9)
+    >>> evaluate(model, [[0.5, 0.5]]).v.round(4)
+    array([5.4545])
     """
-    chance = policy_matrix(
-        policy,
-        check_model(model).available,
-        model.state_labels,
-        model.option_labels,
-        complete=False,
+    given = _given_values(check_model(model), unknown)
+    rivals = rivals_of(model)
+    model = with_continued_runs(model, valued=np.isfinite(given))
+    if rivals is not None:  # `unknown` is not the value of those who were still there
+        given[rivals.seen.pairs.state] = np.nan
+    known = model.known_pairs
+    chosen = policy_choices(
+        policy, model.available, model.state_labels, model.option_labels, complete=False
     )
-    state, option = np.nonzero(chance)
-    pairs = state * model.n_options + option
-    parts = chance[state, option], (state, np.arange(len(state)))
-    mixture = sparse.csr_array(parts, shape=(model.n_states, len(state)))
-    matrix = mixture @ model.transition_rows.take(pairs).sparse()
-    reward, leak = mixture @ model.reward.ravel()[pairs], mixture @ _leak(model).ravel()[pairs]
-    deciding = chance.any(axis=1)
-    v = _undecided_values(model, deciding, unknown)
-    if (lost := _entered(Rows.of(matrix)) & np.isneginf(v)).any():
-        raise stranded(named(model.state_labels, lost))
-    deciding &= ~leading_to(matrix, np.where(deciding, np.isnan(reward), np.isnan(v)))
-    node = np.flatnonzero(deciding)
-    _, bound = _fill(v, deciding, node, reward[node], leak[node], Rows.of(matrix[node]), model, tol)
-    return Evaluation(v, bound, model)
+    row = known.pairs.rows_of(chosen.pairs.index)
+    is_known = row >= 0
+    row = row[is_known]
+    places = chosen.pairs.state[is_known], np.arange(len(row))
+    mixture = sparse.csr_array(
+        (chosen.probability[is_known], places), shape=(model.n_states, len(row))
+    )
+    chosen_rows = known.transition.take(row)
+    transition = mixture @ chosen_rows.sparse()
+
+    deciding = chosen.pairs.listed_states()
+    v = _undecided_values(model, deciding, given)
+    nowhere_to_go = (transition.sum(axis=0) > 0) & np.isneginf(v)
+    if nowhere_to_go.any():
+        raise stranded(named(model.state_labels, nowhere_to_go))
+    unknown_here = ~deciding & np.isnan(v)
+    unknown_here[chosen.pairs.state[~is_known]] = True
+    deciding &= ~leading_to(transition, unknown_here)
+
+    states = np.flatnonzero(deciding)
+    rounding = RoundingError.zero(len(row)) if known.rounding is None else known.rounding.take(row)
+    choices = _Choices(
+        first=np.arange(len(states) + 1),
+        reward=mixture[states] @ known.reward[row],
+        kill_probability=mixture[states] @ known.kill_probability[row],
+        transition=Rows.of(transition[states]),
+        rounding=rounding.plus(summing_error(chosen_rows)).mixed(
+            mixture[states], known.reward[row]
+        ),
+    )
+    answer = _solve_deciding(model, choices, deciding, v, tol)
+    v[deciding] = answer.v
+    return Evaluation(v, answer.bound, model)
 
 
-def check_model(model: OptionModel) -> OptionModel:
-    if not isinstance(model, OptionModel):
-        raise SojournError(
-            "expected an OptionModel, from option_model or a Fit's model, not "
-            f"{type(model).__name__}"
-        )
-    return model
+class _Choices(NamedTuple):
+    """The i-th deciding state has the rows from `first[i]` up to `first[i + 1]`."""
+
+    first: np.ndarray
+    reward: np.ndarray
+    kill_probability: np.ndarray
+    transition: Rows  # over all the states
+    rounding: RoundingError | None
 
 
-def _leak(model: OptionModel) -> np.ndarray:
-    """[S,O]: 1 less each row's sum. `ending` gives it exactly where each row is discounted once."""
-    if model.gamma == 1 or model.transition_rows.weight is model.exit_rows.weight:
-        return 1 - model.gamma + model.gamma * model.ending
-    sums = model.transition_rows.times(np.ones(model.n_states))
-    return np.maximum(1 - sums, 0).reshape(model.reward.shape)
-
-
-def _entered(rows: Rows) -> np.ndarray:
-    return np.bincount(rows.columns(), rows.weight, rows.width) > 0
-
-
-def _undecided_values(model: OptionModel, deciding: Any, unknown: Any) -> np.ndarray:
-    """Values for the states where nothing is decided, and NaN for the others."""
+def _given_values(model: OptionModel, unknown: StateValues | None) -> np.ndarray:
+    """[S]: the values that `unknown` gives, and NaN elsewhere."""
     v = by_state("unknown", np.nan if unknown is None else unknown, model.state_labels, np.nan)
-    if deciding.all():
-        return np.full(model.n_states, np.nan)
-    v[deciding | np.isinf(v)] = np.nan
-    v[np.isnan(v) & ~model.available.any(axis=1)] = -np.inf
+    return np.where(np.isfinite(v), v, np.nan)
+
+
+def _undecided_values(model: OptionModel, deciding: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """[S]: the values of the states where nothing is decided, and NaN for the others."""
+    v = np.where(deciding, np.nan, given)
+    if not deciding.all():
+        v[np.isnan(v) & ~model.has_option()] = -np.inf
     return v
 
 
-def _fill(
-    v: np.ndarray,
-    deciding: Any,
-    node: np.ndarray | None,
-    reward: np.ndarray,
-    leak: np.ndarray,
-    rows: Rows,
-    model: OptionModel,
-    tol: float | None,
-) -> tuple[np.ndarray, float]:
-    """Solve for `v` in the deciding states. `node` is each choice's state, or None for all."""
+def _refuse_unvalued(model: OptionModel, v: np.ndarray, deciding: np.ndarray) -> None:
+    """Raise if a decision can arise in a state that has neither a known option nor a value."""
+    unvalued = model.known_pairs.entered() & ~deciding & ~np.isfinite(v)
+    may_start = False if model.initial is None else model.initial > 0
+    no_option = (unvalued | may_start) & np.isneginf(v)
+    if no_option.any():
+        message = stranded(named(model.state_labels, no_option))
+        raise SojournError(f"{message}; add an option there, or give a value with unknown=")
+    if unvalued.any():
+        raise SojournError(
+            f"known options lead to state {named(model.state_labels, unvalued)}, where no option "
+            "is known; give such states a value with unknown="
+        )
+
+
+def _solve_deciding(
+    model: OptionModel, choices: _Choices, deciding: np.ndarray, v: np.ndarray, tol: float | None
+) -> Answer:
+    """The best values of the deciding states, given the values `v` of the others."""
+    tol = None if tol is None else check_number("tol", tol, 0)
     states = np.flatnonzero(deciding)
-    if node is None:
-        problem = Problem(np.arange(model.n_states + 1) * model.n_options, reward, leak, rows)
-    else:
-        if not deciding.all():
-            reward = reward + rows.times(np.where(np.isfinite(v), v, 0.0))
-            leak = leak + rows.times(1.0 - deciding)
-            node, rows = np.searchsorted(states, node), Rows.of(rows.sparse()[:, states])
-        problem = Problem.of(node, reward, leak, rows)
-    answer = optimum(problem, tol, lambda nodes: named(model.state_labels, states[nodes]))
-    v[states] = answer.v
-    return answer.choice, answer.bound
+    fixed = np.where(np.isfinite(v), v, 0.0)
+    if not deciding.all():
+        choices = _ending_outside(choices, deciding, fixed)
+    problem = Problem(choices.first, choices.reward, choices.kill_probability, choices.transition)
+
+    def name(nodes: np.ndarray) -> str:
+        return named(model.state_labels, states[nodes])
+
+    answer = optimum(problem, tol, name, choices.rounding)
+    if model.known_pairs.rounding is None:
+        return answer
+    fixed[states] = answer.v
+    bound_on_q = _q_error(model.known_pairs, fixed, answer.bound)
+    return within_tolerance(answer._replace(bound=max(answer.bound, bound_on_q)), tol)
+
+
+def _ending_outside(choices: _Choices, deciding: np.ndarray, fixed: np.ndarray) -> _Choices:
+    """The same choices over the deciding states alone: a move to another ends with its value."""
+    rows = choices.transition
+    rounding = choices.rounding or RoundingError.zero(rows.height)
+    summing = summing_error(rows)
+    leaving = rows.times(~deciding)
+    misplaced = rounding.transition * (leaving > 0)  # which of its ends are outside is in doubt
+    reward_error = (summing + rounding.relative) * rows.times(np.abs(fixed))
+    reward_error += misplaced * np.abs(fixed).max() + ROUNDING * np.abs(choices.reward)
+    rounding = rounding.plus(summing, reward_error)
+    return choices._replace(
+        reward=choices.reward + rows.times(fixed),
+        kill_probability=choices.kill_probability + leaving,
+        transition=Rows.of(rows.sparse()[:, np.flatnonzero(deciding)]),
+        rounding=rounding._replace(kill_probability=rounding.kill_probability + misplaced),
+    )
+
+
+def _q_error(known: PairModels, v: np.ndarray, v_error: float) -> float:
+    """The most by which a backup of `v` is off, among those no larger than the largest value."""
+    assert known.rounding is not None
+    largest = np.abs(v).max(initial=0)
+    transition_error = known.rounding.transition + known.rounding.relative
+    own_error = known.rounding.reward + (transition_error + 2 * ROUNDING) * largest
+    q_error = own_error + (1 - known.kill_probability) * v_error
+    if q_error.max(initial=0) <= v_error:
+        return v_error
+    return float(q_error[np.abs(known.backup(v)) <= largest + q_error].max(initial=0))

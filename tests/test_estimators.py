@@ -1,5 +1,4 @@
 import runpy
-from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -194,9 +193,10 @@ def test_sensitivity_against_finite_differences(seed):
     table, best = estimators.sensitivity(model), planners.solve(model, 1e-12)
 
     def longer(state, option, delta):
-        rows = model.transition_rows
-        scale = np.where(rows.owners() == 4 * state + option, 0.9**delta, 1)
-        return replace(model, transition_rows=rows._replace(weight=rows.weight * scale))
+        known = model.known_pairs
+        rows = known.transition
+        scale = np.where(known.pairs.index[rows.owners()] == 4 * state + option, 0.9**delta, 1)
+        return model.knowing(known.with_transition(rows._replace(weight=rows.weight * scale), 0.9))
 
     assume(best.optimal.sum() == 5)  # at a tie, the value has a kink
     for row in table.itertuples():

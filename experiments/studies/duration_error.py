@@ -38,9 +38,7 @@ def _timed(here: World) -> Timed:
 
 
 def _model(here: World, law: Law) -> OptionModel:
-    model = OptionModel.from_outcomes(law, here.gamma)
-    reward = np.where(here.model.available & ~model.available, np.nan, model.reward)
-    return replace(model, reward=reward, available=here.model.available)
+    return replace(OptionModel.from_outcomes(law, here.gamma), offered=here.model.available)
 
 
 def _planned(here: World, model: OptionModel) -> float:
@@ -69,8 +67,8 @@ def once(setting: Settings) -> list[Row]:
         model = _model(here, corrupt(_timed(here), setting.size, None))
         split = estimators.propagate(exact, model, here.best.policy)
         alone = {
-            "mis-discounting alone": _planned(here, replace(model, reward=exact.reward)) - truth,
-            "mistiming alone": _planned(here, replace(exact, reward=model.reward)) - truth,
+            "mis-discounting alone": _planned(here, model.with_rewards(exact.reward)) - truth,
+            "mistiming alone": _planned(here, exact.with_rewards(model.reward)) - truth,
         }
         parts = {
             f"policy {part}": here.from_start(split[part]) for part in split if part != "local"

@@ -31,12 +31,10 @@ class Settings(Setting):
 def once(setting: Settings) -> list[Row]:
     here, gamma = world(setting), setting.gamma
     model, open_ = here.model, here.model.available
-    clock = replace(here.mdp, reward=np.ones(here.mdp.feasible.shape))
+    clock = replace(here.mdp, reward=np.ones(here.mdp.feasible.shape), listed_reward=None)
     time = np.where(open_, planners.option_model(clock, here.options, gamma).reward, np.nan)
     rate = model.reward / time
-    follows = model.exit_rows.times(np.where(np.isfinite(here.best.v), here.best.v, 0)).reshape(
-        rate.shape
-    )
+    follows = (model.exit @ np.where(np.isfinite(here.best.v), here.best.v, 0)).reshape(rate.shape)
     labels = list(map(str, model.state_labels))
     state = (
         here.mdp.initial.argmax()

@@ -1,0 +1,66 @@
+"""How far the numbers of a model may be from their true values, because of rounding."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .rows import Rows, Sparse
+
+# The unit roundoff u: the largest relative error of one operation on 64-bit floats.
+ROUNDING = 2.0**-53
+
+
+class RoundingError(NamedTuple):
+    """Bounds on the errors in rows of the form `reward + transition · V`.
+
+    Attributes
+    ----------
+    reward : ndarray, shape (n,)
+        On the error in each row's reward.
+    transition : ndarray, shape (n,)
+        On the sum of the absolute errors in each row's transition weights.
+    kill_probability : ndarray, shape (n,)
+        On the error in each row's kill probability, which is 1 less the sum of those weights.
+    relative : float
+        On top of those, every weight and kill probability may be off by this share of itself.
+    """
+
+    reward: np.ndarray
+    transition: np.ndarray
+    kill_probability: np.ndarray
+    relative: float = 0.0
+
+    @classmethod
+    def zero(cls, n_rows: int) -> Self:
+        """For rows that are exact."""
+        nothing = np.broadcast_to(0.0, n_rows)
+        return cls(reward=nothing, transition=nothing, kill_probability=nothing)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return self._replace(
+            reward=self.reward[rows],
+            transition=self.transition[rows],
+            kill_probability=self.kill_probability[rows],
+        )
+
+    def plus(self, relative: float, reward: np.ndarray | float = 0.0) -> Self:
+        """After more arithmetic on the same rows."""
+        return self._replace(reward=self.reward + reward, relative=self.relative + relative)
+
+    def mixed(self, mixture: Sparse, reward: np.ndarray) -> Self:
+        """For `mixture @` these rows, where each row of `mixture` is a distribution."""
+        most_terms = int(np.diff(mixture.indptr).max(initial=0))
+        # Normalising the distribution and then summing each round once for every term.
+        added = 0.0 if most_terms <= 1 else (2 * most_terms + 1) * ROUNDING
+        return type(self)(
+            reward=mixture @ (self.reward + added * np.abs(reward)),
+            transition=mixture @ self.transition,
+            kill_probability=mixture @ self.kill_probability,
+            relative=self.relative + added,
+        )
+
+
+def summing_error(rows: Rows) -> float:
+    """A bound on the error of a weighted sum over any one row, as a share of its terms' sizes."""
+    longest = int(np.diff(rows.start).max(initial=0))
+    return (longest + 1) * ROUNDING

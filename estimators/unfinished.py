@@ -1,0 +1,133 @@
+"""Pairs that were run, but seldom seen to finish.
+
+In a log, nothing tells how such a run would have gone on, so the pair is kept as a rival that no
+answer may pass over. In rollouts the state at each cut is known, and the recorded steps show what
+the option does from there.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.empirical import fitted_mdp, tally
+from ..core.errors import SojournError
+from ..core.law_models import LawModels
+from ..core.mdp import MDP
+from ..core.model import OptionModel
+from ..core.option_table import TabledOption
+from ..core.pair_models import RIVAL_RUNS, Unfinished, total_for_ever
+from ..core.pairs import Pairs
+from ..core.policy import normalised
+from ..core.rollouts import Rollouts
+from ..planners.models import assemble, single_option_model
+from ..planners.optimum import Divergent
+
+
+def model_of_runs(
+    data: Rollouts, models: LawModels, runs: np.ndarray, gamma: float, best_reward: float | None
+) -> OptionModel:
+    """The fitted model, with what is known of its unfinished pairs.
+
+    `runs` [P] counts each pair's runs. `best_reward` is the top of the stated range of rewards.
+    """
+    model = OptionModel(
+        gamma=gamma,
+        known_pairs=models.seen.take(models.finished),
+        state_labels=data.state_labels,
+        option_labels=data.option_labels,
+        offered=data.available,
+    )
+    if models.finished.all():
+        return model
+    # Decisions are taken to come no faster, on average, than one a unit or than the data show.
+    discount = max(gamma, 1 - models.seen.kill_probability.min())
+    unfinished = Unfinished(
+        seen=models.seen,
+        unresolved=models.unresolved,
+        runs=runs,
+        ceiling=_ceiling(data, gamma, discount, best_reward),
+    ).take(~models.finished)
+    if data.steps is None:
+        return replace(model, unfinished=unfinished)
+    return _with_continued_runs(model, data, unfinished.take(unfinished.runs >= RIVAL_RUNS))
+
+
+def _ceiling(data: Rollouts, gamma: float, discount: float, best_reward: float | None) -> float:
+    """The most that can be earned from any point on.
+
+    A kind of reward is taken to be repeatable if it was ever paid without ending the episode.
+    `discount` is the least discounting from one decision to the next.
+    """
+    if data.steps is None:
+        columns, terminated = data.logged_rewards, data.runs.terminated
+    else:
+        columns, terminated = {"reward": data.steps.reward}, data.steps.terminated
+    ceiling = 0.0
+    for name, paid in columns.items():
+        best = max(0.0, paid.max() if best_reward is None else best_reward)
+        if name == "reward_rate":
+            ceiling += total_for_ever(best, gamma)
+        elif (paid[~terminated] > 0).any():
+            ceiling += total_for_ever(best, discount)
+        else:
+            ceiling += best
+    return ceiling
+
+
+def _with_continued_runs(model: OptionModel, data: Rollouts, unfinished: Unfinished) -> OptionModel:
+    """Follow each of these pairs to its end, in the MDP that the recorded steps describe."""
+    pairs = unfinished.seen.pairs
+    if not len(pairs):
+        return model
+    assert data.options is not None
+    try:
+        steps, domain = data.require_steps("continuing a cut run")
+    except SojournError:  # the steps were themselves options, and hide the primitive ones
+        return replace(model, unfinished=unfinished)
+    counts = tally(steps, domain)
+    mdp = fitted_mdp(counts, domain)
+    tried = counts.tries(domain).reshape(domain.feasible.shape) > 0
+
+    followed, option_models = [], []
+    still_rivals = np.zeros(len(pairs), bool)
+    for number, option in enumerate(data.options):
+        own = pairs.option == number
+        option = _as_far_as_recorded(option, tried, starts=pairs.state[own])
+        try:
+            option_models.append(single_option_model(mdp, option, model.gamma))
+        except SojournError as error:
+            # An endless cost cannot be the best. Anything else that has no model still can.
+            still_rivals[own] = not isinstance(error, Divergent) or _can_gain(mdp, option)
+            option = replace(option, initiation=np.zeros(mdp.n_states, bool))
+            option_models.append(single_option_model(mdp, option, model.gamma))
+        followed.append(option)
+    continued = assemble(mdp, followed, option_models, model.gamma).known_pairs
+    return replace(model, continued=continued, unfinished=unfinished.take(still_rivals))
+
+
+def _as_far_as_recorded(
+    option: TabledOption, tried: np.ndarray, starts: np.ndarray
+) -> TabledOption:
+    """The option from `starts`, taking only actions that were `tried` [S,A].
+
+    Where it has none left, it stops, and the value of that state takes over.
+    """
+    n_states = len(tried)
+    if option.policy.ndim == 1:
+        policy = option.policy
+        recorded = tried[np.arange(n_states), policy]
+    else:
+        policy = normalised(option.policy * tried)
+        recorded = policy.any(axis=1)
+    return replace(
+        option,
+        policy=policy,
+        termination=np.where(recorded, option.termination, 1.0),
+        initiation=Pairs(starts, n_states, 1).listed_states() & recorded,
+    )
+
+
+def _can_gain(mdp: MDP, option: TabledOption) -> bool:
+    """Whether any step of the option pays without ending the episode."""
+    rows = option.action_weights(option.region(mdp), mdp.n_actions).indices
+    return bool(((mdp.reward > 0) & (mdp.ending < 1)).ravel()[rows].any())

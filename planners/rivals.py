@@ -1,0 +1,54 @@
+"""What the planners do about pairs that were run, but seldom seen to finish."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.errors import SojournError
+from ..core.model import OptionModel
+from ..core.pair_models import MAX_UNRESOLVED, RIVAL_RUNS, Unfinished
+
+
+def with_continued_runs(model: OptionModel, valued: np.ndarray) -> OptionModel:
+    """The model in which those pairs are known whose cut runs could be followed to their ends.
+
+    `valued` [S] marks the states that have a value without any option. A pair stays unknown if too
+    much of it ends where there is still no value. A smaller share counts as an ending, as the
+    unresolved share of any known pair does.
+    """
+    continued = model.continued
+    if continued is None:
+        return model
+    valued = valued | model.known_pairs.pairs.listed_states()
+    while True:
+        unvalued = ~(valued | continued.pairs.listed_states())
+        usable = continued.transition.times(unvalued) <= MAX_UNRESOLVED
+        if usable.all():
+            known_pairs = model.known_pairs.joined(continued.ending_in(unvalued))
+            return replace(model, known_pairs=known_pairs, continued=None)
+        continued = continued.take(usable)
+
+
+def rivals_of(model: OptionModel) -> Unfinished | None:
+    """The unfinished pairs with enough runs that no answer may pass over them."""
+    if model.unfinished is None:
+        return None
+    rivals = model.unfinished.take(model.unfinished.runs >= RIVAL_RUNS)
+    return rivals if len(rivals.seen) else None
+
+
+def refuse_rivals(model: OptionModel, rivals: Unfinished, could_win: np.ndarray) -> None:
+    """Raise if any of the `rivals` is marked in `could_win`, naming the one with most runs."""
+    if not could_win.any():
+        return
+    row = int(np.where(could_win, rivals.runs, 0).argmax())
+    state = model.state_labels[rivals.seen.pairs.state[row]]
+    option = model.option_labels[rivals.seen.pairs.option[row]]
+    n_others = could_win.sum() - 1
+    others = f" The same holds for {n_others:,} more pairs." if n_others else ""
+    raise SojournError(
+        f"option {option!r} could be the best in state {state!r}, but its value is unknown: "
+        f"{rivals.unresolved[row]:.1%} of it, after discounting, was still running at the longest "
+        f"duration seen.{others} Use a smaller gamma, under which those later times count for "
+        "less, or data with longer follow-up"
+    )
