@@ -1,9 +1,12 @@
 """Estimators: speed against pandas, and the steps that each needs for the same error."""
 
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 from timing import race, show, show_times
 
 from sojourn import envs, estimators, options, planners
@@ -19,15 +22,22 @@ def group_by(frame):
     return pairs["mean"], sums / pairs["size"]
 
 
+def fit(log):
+    return estimators.monte_carlo(estimators.read_log(log), GAMMA)
+
+
 def speed(env, steps):
+    """Both sides start from the same frame, and then from the same file."""
     frame = estimators.rollout(env, options.standard(env), steps, 0).to_frame(GAMMA)
     frame = frame[~frame["censored"]]
-    data = estimators.read_log(frame)
-    assert np.isclose(
-        group_by(frame)[1].sum(), estimators.monte_carlo(data, GAMMA).model.transition.sum()
-    )
-    times = race(lambda: estimators.monte_carlo(data, GAMMA), lambda: group_by(frame))
-    show_times(f"monte_carlo / pandas group-by, {len(frame):,} runs", *times, 2)
+    assert np.isclose(group_by(frame)[1].sum(), fit(frame).model.transition.sum())
+    times = race(lambda: fit(frame), lambda: group_by(frame))
+    show_times(f"frame to model / pandas group-by, {len(frame):,} runs", *times, 2)
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, "log.csv")
+        frame.to_csv(file, index=False)
+        times = race(lambda: fit(file), lambda: group_by(pd.read_csv(file)), rounds=3)
+    show_times(f"file to model / read_csv and group-by, {len(frame):,} runs", *times, 2)
 
 
 def steps_needed(env, running, starts, goal=None):

@@ -52,8 +52,14 @@ def main():
     times = race(partial(step_vector, ours, many), partial(step_vector, theirs, few))
     show_rates("256 vector copies / Gymnasium's sync", *([many.size, few.size] / times), 100)
 
+    wrappers(rng, "from the table, which skips env.step", lambda env: env, goal=None)
+    wrappers(rng, "through env.step", gym.Wrapper, goal=2)
+
+
+def wrappers(rng, name, wrap, goal):
+    """`wrap` goes under both. One that does nothing is enough to make both call `env.step`."""
     rooms = gym.make("sojourn/FourRooms-v0", goal=None)
-    wrapped = envs.OptionsWrapper(rooms, options.hallways(rooms), 0.9)
+    wrapped = envs.OptionsWrapper(wrap(rooms), options.hallways(rooms), 0.9)
     menus = [
         np.flatnonzero([o.initiation[s] for o in wrapped.options]).tolist() for s in range(104)
     ]
@@ -71,11 +77,11 @@ def main():
         smdpfier.Option(rng.integers(4, size=length).tolist(), f"script {i}") for i in range(8)
     ]
     rival = smdpfier.SMDPfier(
-        gym.make("sojourn/FourRooms-v0", goal=None),
+        wrap(gym.make("sojourn/FourRooms-v0", goal=None)),
         options_provider=scripts,
         action_interface="index",
     )
     rates = 200_000 / race(
         *(partial(run_options, env, choose, 200_000) for env in (wrapped, rival))
     )
-    show_rates(f"OptionsWrapper / smdpfier, options of {length} steps", *rates, 5)
+    show_rates(f"OptionsWrapper / smdpfier, {name}", *rates, goal)

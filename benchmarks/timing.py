@@ -19,7 +19,7 @@ def race(*jobs, rounds=5):
 
 def show(job, ours, theirs, ratio, goal=None):
     verdict = "" if goal is None else f"goal {goal}x: {'met' if ratio >= goal else 'MISSED'}"
-    print(f"{job:<58}{ours:>12}{theirs:>12}{ratio:>9.1f}x  {verdict}", flush=True)
+    print(f"{job:<66}{ours:>12}{theirs:>12}{ratio:>9.2f}x  {verdict}", flush=True)
 
 
 def show_rates(job, ours, theirs, goal=None):

@@ -84,8 +84,8 @@ def policy_choices(
     refused = np.flatnonzero(~available[state, option])
     if len(refused):
         raise SojournError(
-            f"the policy chooses option {options[option[refused[0]]]!r} in state "
-            f"{states[state[refused[0]]]!r}, where it is not available"
+            f"the policy chooses option {named(options, option[refused[:1]])} in state "
+            f"{named(states, state[refused[:1]])}, where it is not available"
         )
     pairs = Pairs(state * n_options + option, n_states, n_options)
     silent = has_option & ~pairs.listed_states()

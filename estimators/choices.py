@@ -93,7 +93,7 @@ def verdict(
     )
     thin_leaders = ~enough & (runs >= least_runs) & ~(q <= v[known.pairs.state] + tolerance)
     for row in np.flatnonzero(thin_leaders & has_enough[known.pairs.state]).tolist():
-        option = model.option_labels[known.pairs.option[row]]
+        option = model.option_labels[int(known.pairs.option[row])]
         reason = f"{option} could be the best, but has only {runs[row]} runs"
         undecided[int(known.pairs.state[row])] = reason
     undecided |= dict.fromkeys(
@@ -141,7 +141,8 @@ def _leading_to(models: PairModels, targets: np.ndarray) -> np.ndarray:
     """[S]: the states from which these pairs can reach the mask `targets`."""
     moves = models.transition.sparse().tocoo()
     edges = models.pairs.state[moves.row], moves.col
-    return leading_to(sparse.csr_array((moves.data, edges), shape=(len(targets),) * 2), targets)
+    graph = sparse.csr_array((moves.data, edges), shape=(len(targets), len(targets)))
+    return leading_to(graph, targets)
 
 
 def _unfinished_reasons(
@@ -157,7 +158,7 @@ def _unfinished_reasons(
     for row in contenders[np.argsort(unfinished.runs[contenders], kind="stable")].tolist():
         state = int(pairs.state[row])
         reason = (
-            f"{model.option_labels[pairs.option[row]]} could be the best, but "
+            f"{model.option_labels[int(pairs.option[row])]} could be the best, but "
             f"{unfinished.unresolved[row]:.0%} of it was still running when follow-up ended"
         )
         if seen_value[row] > best_known[state]:

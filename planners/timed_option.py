@@ -57,8 +57,9 @@ def timed_option_model(request: ModelRequest, timeout: int) -> SingleOptionModel
 def _occupancy(request: ModelRequest, timeout: int) -> Occupancy:
     goes_on = request.step.goes_on
     n_acting, n_starts = len(request.step.states), len(request.step.starts)
-    acting = sparse.eye_array(n_acting, format="csr")[request.step.starts]
+    acting: Sparse = sparse.eye_array(n_acting, format="csr")[request.step.starts]
     visits = discounted_visits = acting * 0.0
+    is_dense = False
     n_steps = 1
     while n_steps < timeout and acting.sum() >= _NEGLIGIBLE:
         visits = visits + acting
@@ -66,14 +67,17 @@ def _occupancy(request: ModelRequest, timeout: int) -> Occupancy:
         acting = acting @ goes_on
         n_steps += 1
         request.check_room(acting.size)
-        if sparse.issparse(acting) and acting.nnz > n_starts * n_acting / 8:
+        if not is_dense and acting.size > n_starts * n_acting / 8:
             request.check_room(n_starts * n_acting)
-            acting = acting.toarray()
-            visits = visits.toarray()
-            discounted_visits = discounted_visits.toarray()
+            acting, visits, discounted_visits = map(_dense, (acting, visits, discounted_visits))
+            is_dense = True
             if goes_on.nnz > n_acting * n_acting / 20:
-                goes_on = goes_on.toarray()
+                goes_on = _dense(goes_on)
     return Occupancy(visits, discounted_visits, last=acting, n_steps=n_steps)
+
+
+def _dense(matrix: Sparse) -> Sparse:
+    return matrix.toarray()
 
 
 def _summing_error(
