@@ -125,6 +125,7 @@ def test_a_second_kind_of_cut_joins_the_first():
 
 def test_a_terminal_label_on_a_censored_row_is_a_cut():
     assert value(ONE_CUT.assign(censored=[1, 0]), terminal="end") == pytest.approx(0.81)
+    assert read_log(ONE_CUT.assign(censored=[1, 0]), terminal="end").runs.next_state[0] == -1
     with pytest.raises(SojournError, match="row 0: every censored run is also terminated"):
         read_log(ONE_CUT.assign(censored=[1, 0], terminated=True))
 

@@ -67,9 +67,10 @@ def test_episodes_however_they_are_written():
     assert read_log(frame).runs.episode.tolist() == [0, 0, 0, 1]
 
 
-def test_labels_that_differ_only_by_case_are_refused():
-    with pytest.raises(SojournError, match="'Ill' and 'ill' differ only by case"):
-        read_log(log(["Ill"], ["ill"]))
+@pytest.mark.parametrize("slip", ["Ill", "ill."])
+def test_labels_that_differ_only_by_a_slip_are_refused(slip):
+    with pytest.raises(SojournError, match=f"'{slip}' and 'ill' differ only by case or a full"):
+        read_log(log([slip], ["ill"]))
 
 
 def test_a_log_does_not_change_with_its_frame():

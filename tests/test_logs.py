@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -53,10 +54,17 @@ def test_labels_stay_as_written(read):
         (CLEAN.replace("\n", ",,\n"), "utf-8"),
         (CLEAN.replace("true", "YES").replace("false", "0"), "utf-8"),
         (CLEAN.rstrip(), "utf-8"),
+        (CLEAN.replace("-1", "(1)"), "utf-8"),
+        (CLEAN.replace("-1", "1-"), "utf-8"),
+        (CLEAN.replace("é", "e\u0301"), "utf-8"),
     ],
 )
 def test_files_as_people_save_them(read, text, encoding):
     assert read(text, encoding).to_frame(0.9).equals(read(CLEAN).to_frame(0.9))
+
+
+def test_a_label_may_hold_a_tab_or_a_line_break(read):
+    assert read(CLEAN.replace("café", '"a\tb\nc"')).option_labels == ("None", "a\tb\nc")
 
 
 def test_another_code_page_can_be_named(tmp_path):
@@ -156,7 +164,7 @@ def test_pieces_join_up_and_limits_refuse(read, monkeypatch):
 
 
 label = st.text(st.sampled_from(list("aNé0 7,;\t\"'=\n$<日")), min_size=1, max_size=6).filter(
-    lambda text: text == text.strip()
+    lambda text: text == " ".join(text.split()).strip() and not re.fullmatch(r"\d+,0+", text)
 )
 
 

@@ -29,6 +29,7 @@ _WHOLE_AS_R_WRITES = re.compile(r"[1-9]e\+[01][0-9]").fullmatch
 
 _MARKS = {".": "point", ",": "comma"}
 _PLAIN = re.compile(r"-?[0-9]*[.,]?[0-9]*").fullmatch
+_NEGATIVE_IN_ACCOUNTS = re.compile(r"\(([\d.,' ]+)\)|([\d.,' ]+)-").fullmatch
 _ONE_GROUP = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}").fullmatch
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([ '.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?").fullmatch
 
@@ -55,13 +56,17 @@ def distinct(column: pd.Series) -> Distinct:
         codes = column.cat.codes.to_numpy()
         found = column.cat.categories
     else:
-        try:
-            codes, found = pd.factorize(column)
-        except TypeError as error:
-            raise SojournError(
-                f"each cell of {column.name} must hold one label or number ({error})"
-            ) from None
+        codes, found = factorize(column)
     return Distinct(codes, [*map(_tidy, found.tolist()), ""])
+
+
+def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    try:
+        return pd.factorize(column)
+    except TypeError as error:
+        raise SojournError(
+            f"each cell of {column.name} must hold one label or number ({error})"
+        ) from None
 
 
 def _tidy(value: Hashable) -> Hashable:
@@ -230,5 +235,8 @@ def _ungrouped(text: str) -> str:
     if _PLAIN(text):
         return text
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
+    negative = _NEGATIVE_IN_ACCOUNTS(text)
+    if negative:
+        text = "-" + (negative[1] or negative[2])
     grouped = None if _ONE_GROUP(text) else _GROUPED(text)
     return text.replace(grouped[1], "") if grouped else text

@@ -114,9 +114,11 @@ def find_header(rows: Iterable[Row], names: Names) -> int | None:
 def no_header(rows: Iterable[Row], names: Names) -> SojournError:
     """The error for a log in which none of these rows is a whole header."""
     nearest = min(rows, key=lambda row: (len(_absent(row, names)), -len(row)), default=[])
-    has = f"its header seems to be {listed(nearest, 12)}" if nearest else "it is empty"
+    if not nearest:
+        return SojournError("the log is empty")
     return SojournError(
-        f"the log has no column {listed(_absent(nearest, names))}; {has}. Map your own names with "
+        f"the log has no column {listed(_absent(nearest, names))}; its header seems to be "
+        f"{listed(nearest, 12)}. Map your own names with "
         "columns={'state': 'yours'}, or --column state=yours"
     )
 

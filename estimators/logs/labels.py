@@ -1,6 +1,7 @@
 """The labels of states, options and episodes. One label may be written in several ways."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
@@ -8,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import SojournError
-from .cells import canonical, distinct, is_broken, refuse_rows
+from .cells import canonical, distinct, factorize, is_broken, refuse_rows
 
 MAX_LABELS = {"state": 1_000_000, "option": 10_000}
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}").fullmatch
+_IS_TIDY = re.compile(r"[A-Za-z0-9_/:-]*").fullmatch
 _HAS_DECIMALS = re.compile(r"-?[0-9]+[.,][0-9]+").fullmatch
 
 
@@ -67,7 +69,7 @@ def _chosen_spellings(
 
     The first `n_in_first` labels occur in the first column, which has no blanks to upset it.
     """
-    labels = [written[0] for written in spellings]
+    labels = [_composed(written[0]) for written in spellings]
     numbers_became_text = False
     for code, written in enumerate(spellings):
         if len(written) > 1:
@@ -84,16 +86,21 @@ def _chosen_spellings(
     return labels
 
 
-def check_cases(kind: str, labels: Iterable[Hashable]) -> None:
+def _composed(label: Hashable) -> Hashable:
+    """With its accents as a keyboard types them, so that it can be looked up."""
+    return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
+
+
+def check_distinct(kind: str, labels: Iterable[Hashable]) -> None:
     """`Ill` and `ill` may be a slip, but `Aa` and `aa` are two genotypes."""
     first_of: dict[str, str] = {}
     for label in labels:
         if isinstance(label, str):
-            first = first_of.setdefault(canonical(label).casefold(), label)
+            first = first_of.setdefault(canonical(label).casefold().removesuffix("."), label)
             if first != label:
                 raise SojournError(
-                    f"the {kind}s {first!r} and {label!r} differ only by case. If they are one, "
-                    "spell them alike; if they are two, rename one"
+                    f"the {kind}s {first!r} and {label!r} differ only by case or a full stop. If "
+                    "they are one, spell them alike; if they are two, rename one"
                 )
 
 
@@ -105,12 +112,15 @@ def natural_order(label: Hashable) -> tuple[list[int | str], str]:
 
 def read_episodes(column: pd.Series) -> np.ndarray:
     """Each row's episode, numbered in order of appearance."""
-    if column.dtype.kind in "iuf":
-        codes = pd.factorize(column)[0]
-        refuse_rows(column, codes < 0, "{name} is missing")
+    codes, found = factorize(column)
+    refuse_rows(column, codes < 0, "{name} is missing")
+    if found.dtype.kind in "iuf":
         return codes.astype(np.int32)
-    cells = distinct(column)
-    keys = np.array(list(map(canonical, cells.values)), object)
-    refuse_rows(column, (keys == "")[cells.codes] | cells.where(is_broken), "{name} is missing")
-    merged = pd.factorize(keys)[0][cells.codes]
-    return pd.factorize(merged)[0].astype(np.int32)
+    identifiers = found.tolist()
+    # There may be millions, and most logs' need no tidying.
+    if found.inferred_type == "string" and all(identifiers) and _IS_TIDY("".join(identifiers)):
+        return codes.astype(np.int32)
+    keys = [canonical(identifier) for identifier in identifiers]
+    unusable = np.array([key == "" or is_broken(key) for key in keys])
+    refuse_rows(column, unusable[codes], "{name} is missing")
+    return pd.factorize(np.array(keys, object))[0][codes].astype(np.int32)

@@ -12,7 +12,7 @@ from ...core.rollouts import REWARD_COLUMNS, Rollouts, Runs
 from .cells import NumberReader, canonical, distinct, is_blank, is_broken, read_flag, refuse_rows
 from .columns import NUMBERS, Table
 from .files import check_rows
-from .labels import Labelling, check_cases, natural_order, read_episodes, read_labels
+from .labels import Labelling, check_distinct, natural_order, read_episodes, read_labels
 from .ties import tie_durations
 from .vocabulary import Role
 
@@ -48,6 +48,7 @@ def read_runs(table: Table, terminal: Sequence[Hashable], decimal: str | None) -
         _column(table, "state"), is_terminal[state], "a run starts in terminal state {cell!r}"
     )
     terminated, censored = _endings_and_cuts(table, enters_terminal=is_terminal[next_state])
+    next_state[censored & is_terminal[next_state]] = -1  # it never got there
     has_episodes = "episode" in places
     episode = read_episodes(_column(table, "episode")) if has_episodes else np.empty(0, np.int32)
     runs = Runs(state, option, next_state, numbers["duration"], terminated, censored, episode)
@@ -210,7 +211,7 @@ def _kept(kind: str, labelling: Labelling, used: np.ndarray) -> list[int]:
     """The codes of the labels to keep, in their final order."""
     labels = labelling.labels
     codes: list[int] = np.flatnonzero(used).tolist()
-    check_cases(kind, (labels[code] for code in codes))
+    check_distinct(kind, (labels[code] for code in codes))
     if labelling.keep_order:
         return list(range(len(labels)))
     return sorted(codes, key=lambda code: natural_order(labels[code]))
