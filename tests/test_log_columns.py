@@ -213,6 +213,7 @@ COVARIATES = {
     "done": [True] * 4,
     "death": [1, 0, 0, 0],
     "event": [1, 0, 0, 0],
+    "events": [["rash"], [], [], ["fever", "rash"]],
 }
 
 

@@ -25,7 +25,10 @@ class Suspect:
 
     @cached_property
     def cells(self) -> Distinct:
-        return distinct(self.column)
+        try:
+            return distinct(self.column)
+        except SojournError:  # lists and the like, which do no harm in a column that is not read
+            return distinct(self.column.map(str))
 
     @cached_property
     def numbers(self) -> np.ndarray:
