@@ -23,6 +23,7 @@ from ..simulation.scripts import (
     fires,
     scripted_action,
     scripts,
+    termination,
 )
 from ..simulation.setting import EnvSource, Simulation
 from .learner import Learner
@@ -39,6 +40,11 @@ class IntraRule(NamedTuple):
     behaviour: Chooser
     greedy: bool
     interrupt: bool
+
+    def restrict(self, state: int, available: np.ndarray, allowed: np.ndarray) -> None:
+        self.behaviour.restrict(state, available)
+        self.table.restrict(state, available)
+        self.takers.restrict(state, available)
 
     def choose(self, run: Any) -> int:
         return epsilon_greedy(self.table, run) if self.greedy else draw_option(self.behaviour, run)
@@ -57,9 +63,10 @@ class IntraRule(NamedTuple):
         for i in range(spans[step.state, step.action, 0], spans[step.state, step.action, 1]):
             taker, target = self.takers.entries[i], step.reward
             if not step.terminated:
-                beta = self.options.cues[taker.option, after].termination
+                beta = termination(self.options, taker.option, after)
                 going_on = table.q[taker.option, after].value
-                target += run.gamma * arrival_value(table, after, beta, going_on, self.interrupt)
+                onward = arrival_value(table, after, beta, going_on, self.interrupt)
+                target += step.discount * onward
             before, estimate = taker.value, table.q[taker.option, step.state]
             value = taker.value = move(taker, target, self.step_size)
             if taker.count == 1:  # the estimate's count is the chance of the actions tried so far

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.errors import SojournError
 from ..core.jit import Records, kernel
 from ..core.option_table import TabledOption
-from ..simulation.scripts import Scripts, fires
+from ..simulation.scripts import Scripts, fires, termination
 from .table import ESTIMATE, Table, arrival_value, interrupts
 
 MAX_VALUES = 200_000_000
@@ -54,7 +54,7 @@ def on_arrival(
     interrupt: bool,
 ) -> float:
     """U(s,o) after `steps_run` steps. At its timeout an option ends for certain."""
-    beta = 1.0 if steps_run == options.timeout[option] else options.cues[option, state].termination
+    beta = 1.0 if steps_run == options.timeout[option] else termination(options, option, state)
     return arrival_value(table, state, beta, going_on(held, state, option, steps_run), interrupt)
 
 

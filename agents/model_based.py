@@ -4,6 +4,7 @@ It acts on optimistic values, which it backs up a little at every step. The `q` 
 the exact solution of the fitted model, with no optimism in it.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -57,6 +58,12 @@ class ModelRule(NamedTuple):
     reach: float  # about how many steps count toward a value
     interrupt: bool
 
+    plans_in_steps = True  # so it cannot count a timeout over steps that take time
+
+    def restrict(self, state: int, available: np.ndarray, allowed: np.ndarray) -> None:
+        self.table.restrict(state, available)
+        self.takers.restrict(state, available)
+
     def choose(self, run: Any) -> int:
         _visit(self, run.state, run.gamma)
         return epsilon_greedy(self.table, run)
@@ -69,7 +76,7 @@ class ModelRule(NamedTuple):
 
     def observe(self, run: Any, step: Step) -> None:
         ledger = self.ledger[0]
-        _count(self, step)
+        _count(self, step, run.gamma)
         if not step.terminated:
             _visit(self, step.next_state, run.gamma)
         # Back up this state and then others in turn, as far as the allowance of work goes.
@@ -82,12 +89,30 @@ class ModelRule(NamedTuple):
 
 
 @kernel
-def _count(rule: ModelRule, step: Step) -> None:
+def _count(rule: ModelRule, step: Step, gamma: float) -> None:
+    """A step of duration k counts as a primitive one that goes on with probability γ^(k−1)."""
+    ledger = rule.ledger[0]
+    if step.duration == 1 or step.terminated or gamma == 0:
+        _add_outcome(rule, step, step.terminated, 1.0)
+    else:
+        going_on = min(step.discount / gamma, 1.0)
+        if going_on > 0:
+            _add_outcome(rule, step, False, going_on)
+        if going_on < 1:
+            _add_outcome(rule, step, True, 1 - going_on)
+    rule.pairs[step.state, step.action].tries += 1
+    ledger.largest = max(ledger.largest, abs(step.reward))
+    ledger.best_step = max(ledger.best_step, 0.0 if step.terminated else step.reward)
+    ledger.ceiling = (ledger.largest or 1.0) + ledger.best_step * rule.reach
+
+
+@kernel
+def _add_outcome(rule: ModelRule, step: Step, terminated: bool, weight: float) -> None:
     pair, ledger = rule.pairs[step.state, step.action], rule.ledger[0]
     at = pair.first
     while at and (
         rule.outcomes[at].next_state != step.next_state
-        or rule.outcomes[at].terminated != step.terminated
+        or rule.outcomes[at].terminated != terminated
     ):
         at = rule.outcomes[at].following
     if not at:
@@ -95,13 +120,9 @@ def _count(rule: ModelRule, step: Step) -> None:
         at = np.uint32(ledger.n_outcomes)
         new = rule.outcomes[at]
         new.state, new.action, new.next_state = step.state, step.action, step.next_state
-        new.terminated, new.following, pair.first = step.terminated, pair.first, at
-    pair.tries += 1
-    rule.outcomes[at].times += 1
-    rule.outcomes[at].total_reward += step.reward
-    ledger.largest = max(ledger.largest, abs(step.reward))
-    ledger.best_step = max(ledger.best_step, 0.0 if step.terminated else step.reward)
-    ledger.ceiling = (ledger.largest or 1.0) + ledger.best_step * rule.reach
+        new.terminated, new.following, pair.first = terminated, pair.first, at
+    rule.outcomes[at].times += weight
+    rule.outcomes[at].total_reward += weight * step.reward
 
 
 @kernel
@@ -130,7 +151,7 @@ def _back_up(rule: ModelRule, state: int, gamma: float) -> int:
             seen = rule.outcomes[at]
             onward = 0.0 if seen.terminated else rule.table.menus[seen.next_state].best
             best, at = max(best, seen.total_reward / seen.times + gamma * onward), seen.following
-    doubt = rule.optimism * np.sqrt(np.log(visits))
+    doubt = rule.optimism * np.sqrt(math.log(visits))
     for action in range(len(spans)):
         pair = rule.pairs[state, action]
         hope = min(1.0, doubt / np.sqrt(pair.tries)) if pair.tries else 0.0
@@ -214,7 +235,7 @@ class ModelBased(Learner):
         if used > len(outcomes) // 2:
             more = np.zeros(len(outcomes), _OUTCOME)
             self._rule = self._rule._replace(outcomes=np.concatenate([outcomes, more]))
-        return int(len(self._rule.outcomes) - used)
+        return int(len(self._rule.outcomes) - used) // 2  # a step adds at most two
 
     def _values(self) -> np.ndarray:
         if self._solved[0] != self.steps:
@@ -231,7 +252,7 @@ class ModelBased(Learner):
         reward = seen["total_reward"] / seen["times"]
         counts = seen["next_state"].astype(np.int64), seen["terminated"], seen["times"]
         tally = Tally(pair, *counts, reward, np.zeros(len(seen)))
-        evidence = StepEvidence(tally, world.domain, world.options, gamma)
+        evidence = StepEvidence(tally, world.domain, world.offered_options(), gamma)
         model = evidence.closed(evidence.open_model())[0]
         if not rule.interrupt:
             return solve(model, None, unknown=0.0).q

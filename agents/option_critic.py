@@ -10,6 +10,7 @@ advantages are in units of the spread of Q_U over the state's actions, so that t
 rewards of any size.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +50,13 @@ class CriticRule(NamedTuple):
     termination_rate: float
     margin: float
 
+    learns_policies = True  # so a mask closes actions within its options, and no option
+
+    def restrict(self, state: int, available: np.ndarray, allowed: np.ndarray) -> None:
+        self.table.restrict(state, available)
+        probabilities = self.actions["chance"]
+        probabilities[:, state] = normalised(probabilities[:, state] * allowed)
+
     def choose(self, run: Any) -> int:
         return epsilon_greedy(self.table, run)
 
@@ -73,7 +81,7 @@ class CriticRule(NamedTuple):
         if not step.terminated:
             stop = self.stops[run.option, step.next_state]
             going_on = table.q[run.option, step.next_state].value
-            target += run.gamma * arrival_value(
+            target += step.discount * arrival_value(
                 table, step.next_state, stop.chance, going_on, False
             )
             gain = (going_on - table.menus[step.next_state].best) / (stop.spread + _TINY)
@@ -81,7 +89,7 @@ class CriticRule(NamedTuple):
             stop.preference = min(
                 max(stop.preference - self.termination_rate * slope, -_STRONGEST), _STRONGEST
             )
-            stop.chance = 1 / (1 + np.exp(-stop.preference))
+            stop.chance = 1 / (1 + math.exp(-stop.preference))
         taken = self.actions[run.option, step.state, step.action]
         taken.value = move(taken, target, self.step_size)
         table.q[run.option, step.state].count += 1
@@ -109,7 +117,7 @@ def _improve_policy(rule: CriticRule, option: int, step: Step) -> float:
     for each in actions:
         if each.chance:
             each.preference = max(each.preference - top, -_STRONGEST)
-            each.chance = np.exp(each.preference)
+            each.chance = math.exp(each.preference)
             total += each.chance
     for each in actions:
         each.chance /= total
@@ -158,6 +166,10 @@ class OptionCritic(Learner):
             check_number("termination_rate", termination_rate, 0),
             check_number("margin", margin),
         )
+        known_masks = world.env_domain.action_mask
+        if known_masks is not None:
+            for state in np.flatnonzero(~known_masks.all(axis=1)):
+                world.restrict(rule, int(state), known_masks[state])
         super().__init__(world, rule)
 
     @property

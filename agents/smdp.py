@@ -38,6 +38,10 @@ class SMDPRule(NamedTuple):
     greedy: bool
     interrupt: bool
 
+    def restrict(self, state: int, available: np.ndarray, allowed: np.ndarray) -> None:
+        self.behaviour.restrict(state, available)
+        self.table.restrict(state, available)
+
     def choose(self, run: Any) -> int:
         return epsilon_greedy(self.table, run) if self.greedy else draw_option(self.behaviour, run)
 
@@ -69,9 +73,11 @@ def _update_midrun(rule: SMDPRule, run: Any, step: Step) -> None:
     """One-step TD. An option acts alike at every count, so one step teaches them all."""
     held, option = rule.held, run.option
     for column in range(held.first[option], held.first[option + np.uint64(1)]):
-        target, steps_run = step.reward, column - held.first[option] + 1
+        target, steps_run = step.reward, column - held.first[option] + step.duration
+        if step.duration > 1 and 0 < rule.options.timeout[option] < steps_run:
+            break  # from this count on, the timeout would fall inside the step
         if not step.terminated:
-            target += run.gamma * on_arrival(
+            target += step.discount * on_arrival(
                 held, rule.table, rule.options, step.next_state, option, steps_run, rule.interrupt
             )
         estimate = held.values[np.uint64(column), step.state]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.draws import uniform
 from ..core.errors import check_number
-from ..core.jit import Records, kernel
+from ..core.jit import Records, entry, kernel
 from ..core.rows import offsets
 from .schedules import Schedule, lookup, schedule_table
 
@@ -33,6 +33,16 @@ class Table(NamedTuple):
         values[available] = np.where(estimates["count"] > 0, estimates["value"], np.nan)
         return values
 
+    def restrict(self, state: int, available: np.ndarray) -> None:
+        """Stop offering the options that are not `available` [O] in a state."""
+        menu = self.menus[state]
+        offered = self.offered[menu["first"] : menu["first"] + menu["size"]]
+        kept = offered[available[offered]]
+        if len(kept) < len(offered):
+            offered[: len(kept)] = kept
+            menu["size"] = len(kept)
+            _rank_again(self, state)
+
 
 def value_table(available: np.ndarray, initial_q: float, epsilon: Schedule) -> Table:
     q, menus = np.zeros(available.T.shape, ESTIMATE), np.zeros(len(available), _MENU)
@@ -54,7 +64,7 @@ def exploration(table: Table, run: Any) -> float:
 def epsilon_greedy(table: Table, run: Any) -> Any:
     """One draw serves twice: its high bits decide whether to explore, and its low bits which."""
     menu, u = table.menus[run.state], uniform(run.stream)
-    among = menu.size if u < exploration(table, run) else menu.ties
+    among = menu["size"] if u < exploration(table, run) else menu.ties
     low_bits = np.uint64(np.int64(u * 2.0**53) & 0xFFFFFFFF)
     return table.offered[menu.first + ((low_bits * among) >> np.uint64(32))]
 
@@ -82,7 +92,7 @@ def set_value(table: Table, state: int, option: int, value: float) -> None:
 @kernel
 def rank(table: Table, state: int) -> None:
     menu, offered = table.menus[state], table.offered
-    first, last = np.uint64(menu.first), np.uint64(menu.first + menu.size)
+    first, last = np.uint64(menu.first), np.uint64(menu.first + menu["size"])
     best, rival, front = -np.inf, -np.inf, first
     for i in range(first, last):
         best = max(best, table.q[offered[i], state].value)
@@ -94,12 +104,17 @@ def rank(table: Table, state: int) -> None:
             front += np.uint64(1)
         else:
             rival = max(rival, value)
-    menu.best, menu.rival, menu.ties = best if menu.size else 0.0, rival, front - first
+    menu.best, menu.rival, menu.ties = best if menu["size"] else 0.0, rival, front - first
+
+
+@entry
+def _rank_again(table: Table, state: int) -> None:
+    rank(table, state)
 
 
 @kernel
 def worth_stopping(table: Table, state: int, going_on: float) -> bool:
-    return table.menus[state].size > 0 and going_on < table.menus[state].best
+    return table.menus[state]["size"] > 0 and going_on < table.menus[state].best
 
 
 @kernel

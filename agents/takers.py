@@ -21,6 +21,11 @@ class Takers(NamedTuple):
     span: np.ndarray
     entries: Records
 
+    def restrict(self, state: int, available: np.ndarray) -> None:
+        """Let only the `available` [O] options start in a state."""
+        own = self.entries[self.span[state, 0, 0] : self.span[state, -1, 1]]
+        own["may_start"] &= available[own["option"]]
+
 
 def takers(options: Sequence[TabledOption], domain: Domain, value: float = 0.0) -> Takers:
     n_states, n_actions = domain.feasible.shape

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .errors import SojournError, check_array, check_count, check_mask, check_number
+from .frozen import frozen_copy, is_frozen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -16,7 +17,7 @@ class Option:
     `policy` is an action, actions [S] or probabilities [S,A]. `termination` is β, a number or [S],
     read in the state just reached. `initiation` is a mask [S] of where the option may start,
     everywhere by default. Each may be a function of the observation instead. `timeout` also ends
-    the option once it has run that many steps.
+    the option once it has run that many steps. Its arrays are read-only copies.
     """
 
     policy: Any
@@ -43,10 +44,27 @@ class Option:
             mask = check_array(f"{who}: initiation", self.initiation)
             checked["initiation"] = check_mask(f"{who}: initiation", mask, (mask.size,))
         self.__dict__.update(checked)
+        freeze_parts(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        freeze_parts(self)
 
     def __repr__(self) -> str:
         timeout = "" if self.timeout is None else f", timeout={self.timeout}"
         return f"Option(name={self.name!r}{timeout})"
+
+
+def freeze_parts(option: object) -> None:
+    """Make an option's arrays read-only. One that is broadcast from a number takes no memory."""
+    for name in ("policy", "termination", "initiation"):
+        part = vars(option)[name]
+        if not isinstance(part, np.ndarray) or is_frozen(part):
+            continue
+        if part.ndim == 1 and part.strides == (0,):
+            vars(option)[name] = np.broadcast_to(frozen_copy(part[:1], part.dtype), part.shape)
+        else:
+            vars(option)[name] = frozen_copy(part, part.dtype)
 
 
 def option_labels(options: Sequence[Option]) -> tuple[Any, ...]:

@@ -1,7 +1,7 @@
 """Options written out state by state and checked, ready for planners and compiled loops."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,10 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from .errors import SojournError, check_array, check_mask, is_distribution
+from .frozen import freeze
 from .jit import entry
 from .labels import Labels
 from .mdp import MDP
-from .option import Option, option_labels
+from .option import Option, freeze_parts, option_labels
 from .rows import Rows, Sparse
 
 
@@ -25,6 +26,7 @@ class Domain(NamedTuple):
     mdp: MDP | None = None
     observation: Callable[[int], Any] = int  # what a function-valued option sees in a state
     first_action: int = 0  # the action that such a function returns for index 0
+    action_mask: np.ndarray | None = None  # [S,A]: what an environment with no table allows
 
     @classmethod
     def of(cls, mdp: MDP) -> "Domain":
@@ -40,6 +42,27 @@ class TabledOption:
     termination: np.ndarray
     initiation: np.ndarray
     timeout: int | None
+
+    def __post_init__(self) -> None:
+        freeze_parts(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        freeze_parts(self)
+
+    def actions_in(self, state: int) -> list[int]:
+        """The actions that the option may take in a state."""
+        if self.policy.ndim == 1:
+            return [int(self.policy[state])]
+        return np.flatnonzero(self.policy[state]).tolist()
+
+    def within(self, action_mask: np.ndarray) -> "TabledOption":
+        """The option, starting only where the mask [S,A] allows whatever it may do first."""
+        if self.policy.ndim == 1:
+            allowed = action_mask[np.arange(len(action_mask)), self.policy]
+        else:
+            allowed = (action_mask | (self.policy == 0)).all(axis=1)
+        return replace(self, initiation=self.initiation & allowed)
 
     @cached_property
     def one_step(self) -> bool:
@@ -83,7 +106,7 @@ class TabledOption:
 
 def tabulate(options: Sequence[Option], domain: Domain) -> list[TabledOption]:
     """The options over `domain`. One that would take an infeasible action is refused."""
-    live: Any = domain.feasible.any(axis=1)
+    live = freeze(np.asarray(domain.feasible.any(axis=1)))
     tabled = [
         _tabulate_one(option, label, domain, live)
         for label, option in zip(option_labels(options), options, strict=True)
@@ -91,6 +114,8 @@ def tabulate(options: Sequence[Option], domain: Domain) -> list[TabledOption]:
     if domain.mdp is not None and not domain.mdp.feasible.all():
         for option in tabled:
             _check_feasible(option, domain.mdp)
+    if domain.action_mask is not None:
+        return [option.within(domain.action_mask) for option in tabled]
     return tabled
 
 
@@ -106,6 +131,15 @@ def require_markov(options: Sequence[TabledOption], method: str) -> None:
                 f"{method} needs Markov options, and option {option.label!r} has a timeout, "
                 "so what it does depends on how long it has run"
             )
+
+
+def check_action_numbers(option: Option, label: Any, first_action: int) -> None:
+    """Refuse a policy of bare numbers where an action and its index differ."""
+    if first_action and not callable(option.policy) and np.ndim(option.policy) < 2:
+        raise SojournError(
+            f"option {label!r}: the actions start at {first_action}, so a number could be an "
+            "action or its index; give a function that returns the action, or probabilities [S,A]"
+        )
 
 
 def _tabulate_one(option: Option, label: Any, domain: Domain, live: np.ndarray) -> TabledOption:
@@ -130,6 +164,7 @@ def _tabulate_one(option: Option, label: Any, domain: Domain, live: np.ndarray) 
                 f"option {label!r}, state {states[int(np.argmin(valid))]!r}: {fault}"
             )
 
+    check_action_numbers(option, label, domain.first_action)
     policy = np.asarray(part("policy", (), (n_states,), (n_states, n_actions)))
     if policy.ndim == 2:
         require(is_distribution(policy), "the policy's probabilities must be ≥ 0 and sum to 1")

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.draws import cumulative
 from ..core.errors import SojournError, check_number, is_distribution
 from ..core.option import Option, option_labels
-from ..core.option_table import Domain, TabledOption, availability, tabulate
+from ..core.option_table import Domain, TabledOption, availability, check_action_numbers, tabulate
 from .spaces import Numbering, numbering
 from .tables import domain_of
 
@@ -41,23 +41,38 @@ class Behaviour:
             mask[index] = bool(initiation(observation))
         return mask
 
+    def may_start(self, index: int, observation: Any, allowed: np.ndarray) -> bool:
+        """Whether the mask [A] allows whatever an option may do first."""
+        policy = self.options[index].policy
+        if not callable(policy):
+            return bool(allowed[self.tabled[index].actions_in(self.state(observation))].all())
+        choice = self._choice(index, observation)
+        return bool(allowed[np.flatnonzero(choice) if np.ndim(choice) else choice].all())
+
     def action(self, index: int, observation: Any, rng: np.random.Generator) -> Any:
         policy: Any = self.options[index].policy
-        choice: Any
         space = self.action_space
         if not isinstance(space, gym.spaces.Discrete):
             return policy(observation)
-        if not callable(self.options[index].policy):
+        if callable(policy):
+            choice = self._choice(index, observation)
+        else:
             choice = self.tabled[index].policy[self.state(observation)]
-        elif np.ndim(choice := policy(observation)) == 0:
-            if not (choice == int(choice) and 0 <= choice - space.start < space.n):
-                raise self._fault(index, observation, f"action {choice!r} is outside {space}")
-            return int(choice)
-        elif np.shape(choice) != (space.n,) or not is_distribution(np.asarray(choice)):
-            raise self._fault(index, observation, f"{choice!r} is not a distribution over actions")
-        if np.ndim(choice):
+        if not isinstance(choice, int) and np.ndim(choice):
             choice = cumulative(choice).searchsorted(rng.random(), side="right")
         return int(choice) + int(space.start)
+
+    def _choice(self, index: int, observation: Any) -> Any:
+        """What a policy that is a function says: an action's index, or probabilities [A]."""
+        space: Any = self.action_space
+        choice = self.options[index].policy(observation)
+        if np.ndim(choice) == 0:
+            if not (choice == int(choice) and 0 <= choice - space.start < space.n):
+                raise self._fault(index, observation, f"action {choice!r} is outside {space}")
+            return int(choice) - int(space.start)
+        if np.shape(choice) != (space.n,) or not is_distribution(np.asarray(choice)):
+            raise self._fault(index, observation, f"{choice!r} is not a distribution over actions")
+        return choice
 
     def ends(self, index: int, observation: Any, rng: np.random.Generator) -> bool:
         rule: Any = self.options[index].termination
@@ -79,6 +94,8 @@ def behaviour(env: gym.Env, options: Sequence[Option]) -> Behaviour:
     for label, option in zip(labels, options, strict=True):
         if not discrete and not callable(option.policy):
             raise SojournError(f"option {label!r}: over {actions}, the policy must be a function")
+        if discrete:
+            check_action_numbers(option, label, int(actions.start))
     parts = [
         {name: getattr(option, name) for name in ("policy", "termination", "initiation")}
         for option in options
@@ -102,7 +119,8 @@ def behaviour(env: gym.Env, options: Sequence[Option]) -> Behaviour:
     if any(placeholders):
         domain = domain._replace(mdp=None)  # feasibility can then be checked only as they run
     pairs = zip(options, placeholders, strict=True)
-    tabled = tabulate([replace(option, **swap) for option, swap in pairs], domain)
+    by_index = domain._replace(first_action=0)  # as the placeholders are
+    tabled = tabulate([replace(option, **swap) for option, swap in pairs], by_index)
     start_rules = [(i, o.initiation) for i, o in enumerate(options) if callable(o.initiation)]
     masks = availability(tabled).astype(np.int8)
     return Behaviour(options, tabled, domain, states, actions, masks, start_rules)

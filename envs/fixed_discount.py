@@ -17,6 +17,8 @@ class FixedDiscount(gym.Wrapper, gym.utils.RecordConstructorArgs):
     An ordinary agent that applies γ once per decision then optimises the true objective.
     """
 
+    discounts_once = True  # a step counts as one, whatever its `duration`
+
     def __init__(self, env: gym.Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         gym.Wrapper.__init__(self, env)

@@ -137,7 +137,14 @@ def parse_map(layout: Any) -> np.ndarray:
             raise SojournError(f"map row {number} has {len(row)} columns; row 0 has {len(rows[0])}")
     if not {".", "S"} & set(lines):
         raise SojournError("the map has no floor or start cell")
-    return np.array([list(row) for row in rows])
+    cells = np.array([list(row) for row in rows])
+    border = np.concatenate([cells[0], cells[-1], cells[:, 0], cells[:, -1]])
+    if "#" not in lines and (border == "X").all():
+        raise SojournError(
+            "the map is walled all round with X, but X is a pit, which ends the episode; write "
+            "walls as #, or, if pits are meant, put a border of # around them"
+        )
+    return cells
 
 
 def _check_area(height: int, width: int) -> None:

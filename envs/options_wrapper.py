@@ -1,6 +1,7 @@
 """Options as the actions of an environment."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +13,10 @@ from ..core.labels import position
 from ..core.option import Option
 from ..core.option_table import infeasible, stranded
 from .behaviour import behaviour
-from .tables import PASS_THROUGH, layers, time_limits
+from .durations import TIMING_KEYS, DurationReader, overrun
+from .masks import MaskReader
+from .spaces import reward_value
+from .tables import PASS_THROUGH, layers, time_limit, time_limits
 from .tabular import Route, TabularEnv
 
 
@@ -22,7 +26,14 @@ class OptionsWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     `info` has `duration`, `discount` (γ^duration), `raw_reward`, `censored` and `action_mask`. An
     option that is not available raises, unless `fallback` names another to run. One that is still
     running after `max_duration` steps is cut as a time limit would cut it: censored and truncated.
+
+    The action masks of `env` close the options that would start against them, and steps of `env`
+    that take time count for their own duration.
     """
+
+    discounts_once = False  # a step counts for its `duration`
+    _cut_inside = False  # whether the last step of `env` was itself an option that was cut
+    _allowed: np.ndarray | None = None  # the actions that `env` allows now, if it masks any
 
     def __init__(
         self,
@@ -31,17 +42,28 @@ class OptionsWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gamma: float,
         fallback: int | str | None = None,
         max_duration: int = 100_000,
+        *,
+        _limit_inside: int | None = None,
     ) -> None:
+        # A spec keeps one time limit, and gym.make puts it innermost wherever it was before.
+        limit_inside = time_limit(env) or -1
+        if _limit_inside not in (None, limit_inside):
+            raise SojournError(
+                "gym.make would rebuild this environment with its time limit inside "
+                "OptionsWrapper, where it counts primitive steps and cuts options; make it from "
+                "the spec of what is inside the TimeLimit, and wrap that in TimeLimit again"
+            )
         gym.utils.RecordConstructorArgs.__init__(
             self,
             options=options,
             gamma=gamma,
             fallback=fallback,
             max_duration=max_duration,
+            _limit_inside=limit_inside,
             _disable_deepcopy=True,
         )
         gym.Wrapper.__init__(self, env)
-        self._behaviour = behaviour(env, options)
+        self._behaviour = behaviour(env, list(options) if isinstance(options, list) else options)
         self.options, self.gamma = list(options), check_gamma(gamma)
         self.option_labels = tuple(option.label for option in self._behaviour.tabled)
         self.fallback = (
@@ -65,12 +87,15 @@ class OptionsWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         observation, info = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self._rng = np.random.default_rng(seeds(seed, 1))
-        mask = self._arrive(observation, deciding=True)
-        blank = {"duration": 0, "discount": 1.0, "raw_reward": 0.0, "censored": False}
-        return observation, {**info, **blank, "action_mask": mask}
+        self._allowed = self._masks.read(info)
+        # A vector environment may put this info beside a step's, so it says nothing of time.
+        kept = {key: value for key, value in info.items() if key not in TIMING_KEYS}
+        return observation, {**kept, "action_mask": self._arrive(observation, deciding=True)}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         option = int(action)
+        if option != action:
+            raise SojournError(f"an action is the index of an option, not {action!r}")
         if self._open is None or option not in self._open:
             option = self._substitute(option)
         route, limit = self._routes[option], self._limits[option]
@@ -83,6 +108,8 @@ class OptionsWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             observation = self._base.state
         duration, reward, raw_reward, discount, terminated, fired = outcome
         censored = not (terminated or fired or duration == self.options[option].timeout)
+        if inner and not terminated and self._cut_inside:
+            censored = True
         truncated = truncated or censored
         info = {
             "duration": duration,
@@ -100,13 +127,34 @@ class OptionsWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         """The options that are available now."""
         if self._open is None:
             raise gym.error.ResetNeeded("call reset before action_masks")
-        return self._behaviour.mask(self._observation).astype(bool)
+        mask = np.zeros(len(self._routes), bool)
+        mask[list(self._open)] = True
+        return mask
+
+    def known_masks(self) -> np.ndarray | None:
+        """[S,O]: where options may start, so far as their initiation arrays say."""
+        return None if self._behaviour.states is None else self._behaviour.masks.astype(bool)
+
+    @cached_property
+    def _masks(self) -> MaskReader:
+        return MaskReader(self.env)
+
+    @cached_property
+    def _durations(self) -> DurationReader:
+        return DurationReader(self.env, self.gamma)
+
+    @cached_property
+    def _autoresets(self) -> list[gym.wrappers.Autoreset]:
+        return [each for each in layers(self.env) if isinstance(each, gym.wrappers.Autoreset)]
 
     def _arrive(self, observation: Any, deciding: bool) -> np.ndarray:
         """Note the state reached, and return its mask."""
         menu = self._menus.get(observation) if self._by_table else None
         if menu is None:
             mask = self._behaviour.mask(observation)
+            if self._allowed is not None and not self._allowed.all():
+                for option in np.flatnonzero(mask).tolist():
+                    mask[option] = self._behaviour.may_start(option, observation, self._allowed)
             menu = mask, frozenset(mask.nonzero()[0].tolist())
             if self._by_table:
                 self._menus[observation] = menu
@@ -126,22 +174,62 @@ class OptionsWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
         raise SojournError(f"option {label!r} is not available in state {state!r}{also}")
 
     def _run_by_steps(self, option: int, limit: int) -> tuple[Any, Any, bool, dict[str, Any]]:
+        if self._autoresets and any(layer.autoreset for layer in self._autoresets):
+            raise SojournError(
+                "Autoreset inside OptionsWrapper would spend the option's first step on a reset; "
+                "put Autoreset outside OptionsWrapper, or call reset"
+            )
         rules, observation = self._behaviour, self._observation
+        masks, durations = self._masks, self._durations
         duration, total, raw, discount = 0, 0.0, 0.0, 1.0
+        self._cut_inside = False
+
+        def where() -> object:
+            return rules.label(before)
+
         while True:
             action, before = rules.action(option, observation, self._rng), observation
-            observation, reward, terminated, truncated, info = self.env.step(action)
+            if self._allowed is not None and not self._allowed[self._index_of(action)]:
+                raise self._infeasible(option, action, before)
+            observation, paid, terminated, truncated, info = self.env.step(action)
             if info.get("infeasible") and isinstance(self._base, TabularEnv):
-                label = rules.domain.action_labels[action - rules.domain.first_action]
-                raise infeasible(self.option_labels[option], label, rules.label(before))
-            duration += 1
-            total += discount * float(reward)
-            raw += float(reward)
-            discount *= self.gamma
-            fired = not terminated and rules.ends(option, observation, self._rng)
-            if terminated or truncated or fired or duration == limit:
+                raise self._infeasible(option, action, before)
+            reward = reward_value(paid, where)
+            total += discount * reward
+            elapsed = None
+            if "discount" in info or durations.timer is not None:
+                elapsed = durations.read(info, reward)
+            if elapsed is None:
+                duration += 1
+                raw += reward
+                discount *= self.gamma
+            else:
+                duration += elapsed.duration
+                raw += elapsed.raw_reward
+                discount *= elapsed.discount
+                self._cut_inside = elapsed.censored
+                timeout = self.options[option].timeout
+                if timeout is not None and duration > timeout:
+                    raise overrun(self.option_labels[option], timeout, elapsed.duration)
+            self._allowed = None
+            if not terminated and ("action_mask" in info or masks.source is not None):
+                self._allowed = masks.read(info)
+            over = terminated or self._cut_inside
+            fired = not over and rules.ends(option, observation, self._rng)
+            if over or truncated or fired or duration >= limit:
                 outcome = duration, total, raw, discount, bool(terminated), fired
                 return outcome, observation, bool(truncated), info
+
+    def _index_of(self, action: int) -> int:
+        space: Any = self._behaviour.action_space
+        return action - int(space.start)
+
+    def _infeasible(self, option: int, action: Any, observation: Any) -> SojournError:
+        rules = self._behaviour
+        label = (
+            action if rules.states is None else rules.domain.action_labels[self._index_of(action)]
+        )
+        return infeasible(self.option_labels[option], label, rules.label(observation))
 
     def _run_on_the_clock(self, route: Route, limit: int) -> tuple[Any, int, bool, None]:
         """Follow a route past the time limits, and then tell them how long it took."""

@@ -1,6 +1,7 @@
 """Discrete observations as state indices, and back."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,13 +24,24 @@ class Numbering:
         return math.prod(self.sizes)
 
     def index(self, observation: Any) -> int:
-        index = 0
-        parts = (observation,) if self.kind is int else observation
-        for part, size, start in zip(parts, self.sizes, self.starts, strict=True):
-            if not 0 <= part - start < size:
-                raise SojournError(f"observation {observation!r} is outside the observation space")
-            index = index * size + int(part) - start
-        return index
+        """The index of an observation, which is refused if it is not in the space."""
+        try:
+            if self.kind is int:
+                index = int(observation) - self.starts[0]
+                if 0 <= index < self.sizes[0] and index + self.starts[0] == observation:
+                    return index
+            else:
+                index = 0
+                for part, size, start in zip(observation, self.sizes, self.starts, strict=True):
+                    digit = int(part) - start
+                    if not 0 <= digit < size or digit + start != part:
+                        break
+                    index = index * size + digit
+                else:
+                    return index
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise SojournError(f"observation {observation!r} is outside the observation space")
 
     def observation(self, index: int) -> Any:
         if self.kind is int:
@@ -59,3 +71,16 @@ def numbering(space: gym.Space) -> Numbering | None:
                 tuple,
             )
     return None
+
+
+def reward_value(reward: Any, where: Callable[[], object]) -> float:
+    """A step's reward as a finite float. `where` gives the state to name if it is not one."""
+    try:
+        value = float(reward)
+    except (TypeError, ValueError, OverflowError):
+        value = math.nan
+    if not math.isfinite(value):
+        raise SojournError(
+            f"in state {where()!r} the environment paid {reward!r}, which is not a finite number"
+        )
+    return value

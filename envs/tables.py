@@ -1,12 +1,15 @@
 """What can be known of an environment without running it: its table, labels and time limit."""
 
 from collections.abc import Iterator
+from dataclasses import fields, replace
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+from numpy.typing import ArrayLike
 
 from ..core.errors import SojournError
 from ..core.labels import Labels
@@ -31,16 +34,42 @@ _TOY_TEXT_ACTIONS = {
 }
 
 
-def to_mdp(env: gym.Env) -> MDP:
+class _StartUnknown(MDP):
+    """The table of an environment that does not say where its episodes start."""
+
+    def __post_init__(self) -> None:
+        vars(self)["initial"] = np.zeros(len(self.feasible))  # the checks then assume no start
+        super().__post_init__()
+        del vars(self)["initial"]
+
+    @cached_property
+    def initial(self) -> np.ndarray:
+        if self.given_initial is not None:
+            return self.given_initial
+        raise SojournError(
+            "the environment has no initial_state_distrib, so where its episodes start is unknown; "
+            "give it as to_mdp(env, initial=...)"
+        )
+
+
+def to_mdp(env: gym.Env, initial: ArrayLike | None = None) -> MDP:
     """The table of one of our environments, or of a toy-text environment with `P`.
 
     It is refused where the table does not describe what `env.step` does. A time limit is not
     part of the table: plan for one with `solve_horizon`.
+
+    Parameters
+    ----------
+    env : gymnasium.Env
+    initial : array [S], optional
+        The probability of starting in each state, in place of the environment's own. Where neither
+        is given, the start is unknown, and reading the MDP's `initial` is refused.
     """
     if reason := _why_no_table(env):
         raise SojournError(f"this environment has no exact table: {reason}")
     base: Any = env.unwrapped
-    return base.mdp if isinstance(base, TabularEnv) else toy_text_mdp(base)
+    mdp = base.mdp if isinstance(base, TabularEnv) else toy_text_mdp(base)
+    return mdp if initial is None else replace(mdp, given_initial=initial)
 
 
 def toy_text_mdp(base: Any) -> MDP:
@@ -52,7 +81,11 @@ def toy_text_mdp(base: Any) -> MDP:
         parts = np.array([list(base.decode(state)) for state in range(len(base.P))]).T
         names = "row", "column", "passenger", "destination"
         naming["variables"] = dict(zip(names, parts, strict=True))
-    return MDP.from_table(base.P, getattr(base, "initial_state_distrib", None), **naming)
+    initial = getattr(base, "initial_state_distrib", None)
+    mdp = MDP.from_table(base.P, initial, **naming)
+    if initial is None:
+        return _StartUnknown(**{field.name: getattr(mdp, field.name) for field in fields(MDP)})
+    return mdp
 
 
 def draws_from_table(env: gym.Env) -> bool:
@@ -75,14 +108,7 @@ def domain_of(source: gym.Env | MDP) -> Domain:
     if states.count * actions.count > MAX_PAIRS:
         raise SojournError(f"{states.count:,} states are too many for tabular methods")
     base = source.unwrapped
-    relabelling = (gym.ObservationWrapper, gym.ActionWrapper)
-    if (
-        isinstance(base, TabularEnv)
-        and source.observation_space is base.observation_space
-        and source.action_space is base.action_space
-        and not any(isinstance(layer, relabelling) for layer in layers(source))
-        and len(base.state_labels) == states.count <= base.mdp.n_states
-    ):
+    if isinstance(base, TabularEnv) and keeps_numbering(source):
         return Domain(base.state_labels, base.mdp.action_labels, base.mdp.feasible[: states.count])
     feasible = np.ones((states.count, actions.count), bool)
     return Domain(
@@ -111,6 +137,36 @@ def layers(env: gym.Env) -> Iterator[Any]:
         env = env.env
 
 
+def stack(env: gym.Env) -> list[Any]:
+    """The wrappers, from the outside in, and then the environment itself."""
+    return [*layers(env), env.unwrapped]
+
+
+def keeps_numbering(env: gym.Env) -> bool:
+    """Whether the wrappers of a `TabularEnv` leave its states and actions numbered as they were."""
+    base: Any = env.unwrapped
+    states = numbering(env.observation_space)
+    relabelling = (gym.ObservationWrapper, gym.ActionWrapper)
+    return (
+        states is not None
+        and env.observation_space is base.observation_space
+        and env.action_space is base.action_space
+        and not any(isinstance(layer, relabelling) for layer in layers(env))
+        and len(base.state_labels) == states.count <= base.mdp.n_states
+    )
+
+
+def only_watches(layer: gym.Env) -> bool:
+    """Whether a wrapper is known to leave the dynamics alone."""
+    return type(layer) in PASS_THROUGH + _ONLY_WATCHING and "step" not in vars(layer)
+
+
+def is_watched(env: gym.Env) -> bool:
+    """Whether anything would notice if steps were drawn from the table rather than taken."""
+    recorded = any(type(layer) in _ONLY_WATCHING for layer in layers(env))
+    return recorded or env.unwrapped.render_mode == "human"
+
+
 def time_limits(env: gym.Env) -> list[Any]:
     return [layer for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]
 
@@ -128,7 +184,7 @@ def _why_no_table(env: gym.Env) -> str | None:
     if not isinstance(env, gym.Env):
         raise SojournError(f"expected a Gymnasium environment, not a {type(env).__name__}")
     for layer in layers(env):
-        if type(layer) not in PASS_THROUGH + _ONLY_WATCHING:
+        if not only_watches(layer):
             return f"the wrapper {type(layer).__name__} may change its dynamics"
     base = env.unwrapped
     kind = _known_kind(base)
@@ -136,6 +192,8 @@ def _why_no_table(env: gym.Env) -> str | None:
         return f"it hides {vars(base)['hides']}, so its observations are not Markov"
     if getattr(base, "fickle_passenger", False):
         return "P does not describe a fickle passenger"
+    if isinstance(base, TabularEnv) and base.mdp is not base.stepped_mdp:
+        return "its mdp was replaced after it was made; make a new TabularEnv instead"
     if kind is None:
         return None if hasattr(base, "P") else f"{type(base).__name__} has no P"
     for method in ("step", "reset"):

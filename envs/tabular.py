@@ -45,6 +45,11 @@ class TabularEnv(gym.Env):
         self._draws: list[float] = []
         self._drawn_from: Any = None
 
+    @property
+    def stepped_mdp(self) -> MDP:
+        """The MDP that `step` draws from, whatever has been assigned to `mdp` since."""
+        return self._rows.mdp
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[int, dict[str, Any]]:

@@ -9,10 +9,11 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from ..core.draws import stream
-from ..core.errors import SojournError, check_count, unknown_name
+from ..core.errors import SojournError, check_array, check_count, unknown_name
 from ..core.jit import entry
 from ..core.labels import position
 from ..core.sampler import Sampler, draw_outcome, draw_start, sampler
+from .sepsis import _HiddenDiabetes
 from .tabular import TabularEnv
 
 
@@ -26,6 +27,7 @@ class TabularVectorEnv(gym.vector.VectorEnv):
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
+        _check_steps_by_table(env)
         modes = [mode.value for mode in AutoresetMode]
         if getattr(autoreset_mode, "value", autoreset_mode) not in modes:
             raise unknown_name("autoreset_mode", autoreset_mode, modes)
@@ -38,6 +40,7 @@ class TabularVectorEnv(gym.vector.VectorEnv):
         self.observation_space = batch_space(env.observation_space, count)
         self.action_space = batch_space(env.action_space, count)
         self._env, self._table = env, sampler(env.mdp)
+        self._mdp = env.mdp
         self._masks = None if env.mdp.feasible.all() else env.mdp.feasible.astype(np.int8)
         unlimited = max_episode_steps in (None, -1)
         self._limit = -1 if unlimited else check_count("max_episode_steps", max_episode_steps, 1)
@@ -48,7 +51,7 @@ class TabularVectorEnv(gym.vector.VectorEnv):
         self._started = False
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
-        count, options = self.num_envs, options or {}
+        count, options = len(self._states), options or {}
         if isinstance(seed, int):
             super().reset(seed=seed)
             seed = range(seed, seed + count)
@@ -60,7 +63,7 @@ class TabularVectorEnv(gym.vector.VectorEnv):
             if seeds[copy] is not None or not self._streams[copy].any():
                 self._streams[copy] = stream(seeds[copy])
         if "state" in options:
-            self._states[chosen] = position("state", self._env.mdp.state_labels, options["state"])
+            self._states[chosen] = position("state", self._mdp.state_labels, options["state"])
             self._elapsed[chosen], self._finished[chosen] = 0, False
         else:
             self._restart(chosen)
@@ -68,10 +71,10 @@ class TabularVectorEnv(gym.vector.VectorEnv):
         return self._observations(), self._info(np.zeros(count, bool), chosen)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        count, mode = self.num_envs, self.autoreset_mode
+        count, mode = len(self._states), self.autoreset_mode
         if not self._started or (mode is AutoresetMode.DISABLED and self._finished.any()):
             raise gym.error.ResetNeeded("reset every new or finished copy before step")
-        actions = np.array(actions, np.int64)
+        actions = _whole_numbers(actions)
         infeasible = None
         if actions.shape != (count,):
             raise SojournError(f"expected {count} actions, not an array of shape {actions.shape}")
@@ -90,9 +93,14 @@ class TabularVectorEnv(gym.vector.VectorEnv):
     def render(self) -> Any:
         return tuple(self._env.picture(state) for state in self._states.tolist())
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_mdp": state["_env"].mdp, **state})
+        for name in ("_streams", "_states", "_elapsed", "_finished"):
+            vars(self)[name] = np.array(state[name])  # joblib may have mapped it read-only
+
     def _observations(self) -> np.ndarray:
         seen = len(self._env.state_labels)  # hidden variables are the leading digits of a state
-        return self._states.copy() if seen == self._env.mdp.n_states else self._states % seen
+        return self._states.copy() if seen == self._mdp.n_states else self._states % seen
 
     def _restart(self, chosen: np.ndarray) -> None:
         _draw_starts(self._table, self._streams, self._states, chosen)
@@ -116,6 +124,30 @@ class TabularVectorEnv(gym.vector.VectorEnv):
             "action_mask": self._masks[self._states] * given[:, None],
             "_action_mask": given.copy(),
         }
+
+
+def _check_steps_by_table(env: object) -> None:
+    advice = "use gym.vector.SyncVectorEnv, which calls each copy's own methods"
+    if not isinstance(env, TabularEnv):
+        raise SojournError(f"TabularVectorEnv takes a bare TabularEnv, not {env}; {advice}")
+    if env.mdp is not env.stepped_mdp:
+        raise SojournError("the environment's mdp was replaced; make a new TabularEnv instead")
+    known = _HiddenDiabetes if isinstance(env, _HiddenDiabetes) else TabularEnv
+    for method in ("step", "reset", "info"):
+        if getattr(getattr(env, method), "__func__", None) is not getattr(known, method):
+            raise SojournError(
+                f"{type(env).__name__} has its own {method}, which TabularVectorEnv would skip; "
+                f"{advice}"
+            )
+
+
+def _whole_numbers(actions: Any) -> np.ndarray:
+    given = np.asarray(actions)
+    if given.dtype.kind not in "iub":
+        given = check_array("actions", given)
+        if not ((np.abs(given) < 2**62) & (given == np.floor(given))).all():
+            raise SojournError(f"actions must be whole numbers, not {actions!r}")
+    return given.astype(np.int64)
 
 
 def vectorize(

@@ -13,9 +13,9 @@ from ..core.errors import SojournError
 from ..core.labels import as_index
 from ..core.mdp import MDP
 from ..core.option import Option, option_labels
-from ..envs import Dosing, GridWorld, ICUSepsis, Monitoring, Sepsis, TabularEnv
+from ..envs import Dosing, GridWorld, ICUSepsis, Monitoring, OptionsWrapper, Sepsis, TabularEnv
 from ..envs.sepsis import VITALS
-from ..envs.tables import toy_text_mdp
+from ..envs.tables import layers, toy_text_mdp
 from ..planners.models import time_share
 from .hallways import hallways, has_doors
 from .primitives import primitives
@@ -29,6 +29,11 @@ def standard(env: gym.Env) -> list[Option]:
     Monitoring has only its plans, and a table with nothing longer has only its primitives.
     """
     base: Any = getattr(env, "unwrapped", None)
+    if isinstance(env, gym.Wrapper) and any(isinstance(w, OptionsWrapper) for w in layers(env)):
+        raise SojournError(
+            "the actions of an OptionsWrapper are options, and it has no standard ones over them; "
+            "start from primitives(env)"
+        )
     if isinstance(base, GridWorld):
         return primitives(base.mdp) + (hallways(base) if has_doors(base) else [])
     if isinstance(base, TaxiEnv):

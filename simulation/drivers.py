@@ -1,20 +1,19 @@
-"""The two drivers. One draws steps from a table; the other takes them from `env.step`."""
+"""The driver that draws steps from a table, and the compiled half of the one that does not."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import gymnasium as gym
 import numba
 import numpy as np
 
 from ..core.draws import uniform
-from ..core.errors import SojournError
-from ..core.jit import entry, kernel
-from ..core.option_table import Domain, infeasible
+from ..core.jit import JIT_DISABLED, entry, kernel
 from ..core.sampler import Sampler, draw_outcome, draw_start
-from ..envs.spaces import numbering
-from ..envs.tabular import TabularEnv
-from .rule import RESET, STRANDED, Course, after_step, before_step, begin_episode
+from .rule import RESET, STRANDED, Course, after_step, before_step, begin_episode, end_episode
+
+# The outcome to give `_turn` where there is no step to finish.
+NO_STEP = (-1, 0.0, False, False, 1, 1.0, 0.0, False)
 
 
 def drive_table(rule: Any, course: Course, table: Sampler, time_limit: int, until: int) -> None:
@@ -36,53 +35,27 @@ def _table_loop(rule: Any, course: Course, table: Sampler, time_limit: int, unti
         action = before_step(rule, run)
         drawn = draw_outcome(table, run.env_state, action, run.env_stream)
         truncated = run.clock + 1 == time_limit
-        after_step(rule, course, run, drawn.next_state, drawn.reward, drawn.terminated, truncated)
-
-
-def drive_env(
-    rule: Any, course: Course, env: gym.Env, domain: Domain, labels: Any, seed: int, until: int
-) -> None:
-    """The same through `env.step`. `labels` name the options, and `seed` is for the first reset."""
-    run, states = course.run[0], numbering(env.observation_space)
-    assert states is not None
-    index, step, first_action = states.index, env.step, domain.first_action
-    checks_actions = isinstance(env.unwrapped, TabularEnv)
-    # Calling the compiled code directly skips working out the rule's type at every step.
-    arguments = rule, course, 0, 0.0, False, False, 0
-    turn = _compiled(_turn, type(rule)).compile(tuple(map(numba.typeof, arguments)))
-    try:
-        while run["steps"] < until and run["phase"] != STRANDED:
-            if run["phase"] == RESET:
-                if not len(course.starts) and run["episodes"] == len(course.episodes):
-                    return
-                _begin(course, _reset(course, env, index, None if run["steps"] else seed))
-                continue
-            action = turn(rule, course, -1, 0.0, False, False, until)
-            while action >= 0:
-                observation, reward, terminated, truncated, info = step(action + first_action)
-                if checks_actions and info.get("infeasible"):
-                    state = domain.state_labels[run["env_state"]]
-                    raise infeasible(labels[run["option"]], domain.action_labels[action], state)
-                if (reward := float(reward)) - reward != 0:
-                    state = domain.state_labels[run["env_state"]]
-                    raise SojournError(f"in state {state!r} the environment paid {reward}")
-                flags = bool(terminated), bool(truncated)
-                action = turn(rule, course, index(observation), reward, *flags, until)
-    except BaseException:
-        run["phase"] = RESET  # the environment may be a step ahead, so the episode is given up
-        raise
-
-
-def _reset(course: Course, env: gym.Env, index: Any, seed: int | None) -> int:
-    if not len(course.starts):
-        return index(env.reset(seed=seed)[0])
-    state = _anywhere(course)
-    wanted = state % (int(course.run[0]["stride"]) or len(course.deciding))
-    if index(env.reset(seed=seed, options={"state": wanted})[0]) != wanted:
-        raise SojournError(
-            'starts="uniform" needs an environment that obeys reset(options={"state": index})'
+        after_step(
+            rule,
+            course,
+            run,
+            drawn.next_state,
+            drawn.reward,
+            drawn.terminated,
+            truncated,
+            duration=1,
+            discount=run.gamma,
+            raw_reward=drawn.reward,
+            censored=False,
         )
-    return state
+
+
+def turn_function(rule: Any, course: Course) -> Callable[..., int]:
+    """`_turn` for this rule. Calling compiled code directly skips working out the rule's type."""
+    turn = _compiled(_turn, type(rule))
+    if JIT_DISABLED:
+        return lambda *arguments: int(turn(*arguments))
+    return turn.compile(tuple(map(numba.typeof, (rule, course, *NO_STEP, 0))))
 
 
 def _turn(
@@ -92,13 +65,29 @@ def _turn(
     reward: float,
     terminated: bool,
     truncated: bool,
+    duration: int,
+    discount: float,
+    raw_reward: float,
+    censored: bool,
     until: int,
 ) -> Any:
     """Finish the last step, unless `state` is −1. Return the next action, or −1 for none."""
     run = course.run[0]
     if state >= 0:
-        after_step(rule, course, run, np.uint32(state), reward, terminated, truncated)
-    if run.phase >= RESET or run.steps == until:
+        after_step(
+            rule,
+            course,
+            run,
+            np.uint32(state),
+            reward,
+            terminated,
+            truncated,
+            duration,
+            discount,
+            raw_reward,
+            censored,
+        )
+    if run.phase >= RESET or run.steps >= until:
         return -1
     return np.int64(before_step(rule, run))
 
@@ -114,13 +103,23 @@ def _draw_anywhere(course: Course, run: Any) -> int:
 
 
 @entry
-def _anywhere(course: Course) -> int:
+def draw_anywhere(course: Course) -> int:
     return _draw_anywhere(course, course.run[0])
 
 
 @entry
-def _begin(course: Course, state: int) -> None:
+def begin(course: Course, state: int) -> None:
     begin_episode(course, course.run[0], state)
+
+
+@entry
+def give_up_episode(course: Course, duration: int, raw_reward: float) -> None:
+    """End the episode with a step from which nothing can be learned."""
+    run = course.run[0]
+    run.steps += duration
+    run.clock += duration
+    run.episode_reward += raw_reward
+    end_episode(course, run, False)
 
 
 @cache

@@ -7,6 +7,9 @@ compiled into the driver, so they cannot allocate:
     act(run)              the running option's action in `run.state`
     ends(run, state)      whether it ends on reaching `state`
     observe(run, step)    learn from a `Step`
+
+A fifth, `restrict(state, available, allowed)`, is plain Python. It is called when an environment
+with no table first shows that a state allows only some actions, and so only some options.
 """
 
 from typing import Any, NamedTuple
@@ -48,7 +51,10 @@ EPISODE = np.dtype([("steps", "i8"), ("reward", "f8"), ("terminated", "?")], ali
 
 
 class Step(NamedTuple):
-    """One primitive step. At most one of `ended` and `cut` is set, and `terminated` is an end."""
+    """One step. At most one of `ended` and `cut` is set, and `terminated` is an end.
+
+    A primitive step has a `duration` of 1 and a `discount` of γ. One that takes time has its own.
+    """
 
     state: int
     action: int
@@ -57,6 +63,8 @@ class Step(NamedTuple):
     terminated: bool
     ended: bool
     cut: bool
+    duration: int
+    discount: float
 
 
 class Course(NamedTuple):
@@ -115,29 +123,40 @@ def after_step(
     reward: float,
     terminated: bool,
     truncated: bool,
+    duration: int,
+    discount: float,
+    raw_reward: float,
+    censored: bool,
 ) -> None:
-    run.steps += 1
-    run.clock += 1
+    """Take in a step. A `censored` one was itself cut short, so the option cannot end with it."""
+    run.steps += duration
+    run.clock += duration
     state: Any = np.uint64(env_state) + np.uint64(run.clock) * run.stride
-    run.episode_reward += reward
+    run.episode_reward += raw_reward
     if run.clock == run.horizon:
-        final = 0.0 if terminated else course.terminal_reward[env_state]
+        final: Any = 0.0 if terminated else course.terminal_reward[env_state]
         run.episode_reward += final
-        state, reward, terminated = np.uint64(env_state), reward + run.gamma * final, True
-    run.duration += 1
+        state, reward, terminated = np.uint64(env_state), reward + discount * final, True
+    run.duration += duration
     run.reward += run.discount * reward
-    run.discount *= run.gamma
-    ended = terminated or ends(rule, run, state)
-    step = Step(run.state, run.action, reward, state, terminated, ended, truncated and not ended)
+    run.discount *= discount
+    ended = terminated or (not censored and ends(rule, run, state))
+    cut = truncated and not ended
+    step = Step(run.state, run.action, reward, state, terminated, ended, cut, duration, discount)
     observe(rule, run, step)
 
     run.state, run.env_state, run.phase = state, env_state, DECIDE if ended else ACT
     if ended and not terminated and not course.deciding[state]:
         run.phase = STRANDED
     elif terminated or truncated or (len(course.starts) and ended):
-        if not len(course.starts):
-            episode = course.episodes[run.episodes]
-            episode.steps, episode.reward = run.clock, run.episode_reward
-            episode.terminated = terminated
-        run.episodes += 1
-        run.phase = RESET
+        end_episode(course, run, terminated)
+
+
+@kernel
+def end_episode(course: Course, run: Any, terminated: bool) -> None:
+    if not len(course.starts):
+        episode = course.episodes[run.episodes]
+        episode.steps, episode.reward = run.clock, run.episode_reward
+        episode.terminated = terminated
+    run.episodes += 1
+    run.phase = RESET

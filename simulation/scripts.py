@@ -1,7 +1,7 @@
 """Fixed options, and a fixed way of choosing among them, as compiled code reads them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from ..core.jit import Records, kernel
 from ..core.option_table import TabledOption
 from ..core.policy import policy_matrix
 from ..core.rows import offsets
-from .setting import Simulation
+
+if TYPE_CHECKING:
+    from .setting import Simulation
 
 # A negative action −1−i stands for row i of `mixed`.
 _CUE = np.dtype([("action", "i4"), ("termination", "f4")])
@@ -23,11 +25,25 @@ class Scripts(NamedTuple):
 
 
 class Chooser(NamedTuple):
-    """State s offers `option[first[s]:first[s + 1]]`: with equal chances if `chances` is empty."""
+    """State s offers `option[first[s]:stop[s]]`: with equal chances if `chances` is empty."""
 
     first: np.ndarray
     option: np.ndarray
     chances: np.ndarray  # cumulative within each state
+    stop: np.ndarray = np.empty(0, np.int64)  # empty only in a pickle from version 0.1
+
+    def restrict(self, state: int, available: np.ndarray) -> None:
+        """Stop offering the options that are not `available` [O] in a state."""
+        offered = self.option[self.first[state] : self.stop[state]]
+        kept = offered[available[offered]]
+        if len(self.chances) and len(kept) < len(offered) and available.any():
+            raise MaskedChoice(int(offered[~available[offered]][0]))
+        offered[: len(kept)] = kept
+        self.stop[state] = self.first[state] + len(kept)
+
+
+class MaskedChoice(Exception):
+    """A fixed policy chooses an option, the argument, where a mask rules it out."""
 
 
 def scripts(options: Sequence[TabledOption], n_actions: int) -> Scripts:
@@ -45,7 +61,7 @@ def scripts(options: Sequence[TabledOption], n_actions: int) -> Scripts:
     return Scripts(cues, np.concatenate(mixed), np.array(timeouts))
 
 
-def chooser(simulation: Simulation, policy: Any) -> Chooser:
+def chooser(simulation: "Simulation", policy: Any) -> Chooser:
     """Follows `policy`, options [S] or probabilities [S,O]. None is uniform where available."""
     offered, chances = simulation.available, np.empty(0)
     if policy is not None:
@@ -54,12 +70,13 @@ def chooser(simulation: Simulation, policy: Any) -> Chooser:
         offered = matrix > 0
         chances = cumulative(matrix)[offered]
     state, option = np.nonzero(offered)
-    return Chooser(offsets(state, len(offered)), option.astype(np.uint32), chances)
+    edges = offsets(state, len(offered))
+    return Chooser(edges[:-1], option.astype(np.uint32), chances, stop=edges[1:].copy())
 
 
 @kernel
 def draw_option(among: Chooser, run: Any) -> Any:
-    low, high = among.first[run.state], among.first[run.state + np.uint64(1)]
+    low, high = among.first[run.state], among.stop[run.state]
     u = uniform(run.stream)
     place = pick(among.chances[low:high], u) if len(among.chances) else int(u * (high - low))
     return among.option[np.uint64(low + place)]
@@ -72,9 +89,15 @@ def scripted_action(options: Scripts, run: Any) -> Any:
 
 
 @kernel
+def termination(options: Scripts, option: int, state: int) -> float:
+    """β, widened from the single precision in which it is kept."""
+    return np.float64(options.cues[option, state].termination)
+
+
+@kernel
 def fires(options: Scripts, run: Any, state: int) -> bool:
     """Whether the running option ends by itself on reaching `state`."""
-    beta = options.cues[run.option, state].termination
+    beta = termination(options, run.option, state)
     if beta >= 1 or run.duration == options.timeout[run.option]:
         return True
     return beta > 0 and uniform(run.stream) < beta

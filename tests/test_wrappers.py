@@ -119,7 +119,8 @@ def test_no_run_spans_a_vector_reset():
         [lambda: OptionsWrapper(as_env(LOOP, 5), [Option(0, 0.0, timeout=3)], 0.9)]
     )
     vector.reset(seed=0)
-    assert [vector.step([0])[4]["duration"][0] for _ in range(5)] == [3, 2, 0, 3, 2]
+    infos = [vector.step([0])[4] for _ in range(5)]
+    assert [info.get("duration", [None])[0] for info in infos] == [3, 2, None, 3, 2]
 
 
 def test_functions_of_continuous_observations():

@@ -1,0 +1,114 @@
+"""The actions that an environment allows now, from `action_masks()` or `info["action_mask"]`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.toy_text import TaxiEnv
+
+from ..core.errors import SojournError, check_mask
+from .tables import draws_from_table, keeps_numbering, layers, only_watches
+from .tabular import TabularEnv
+
+_ADVICE = "give the outermost wrapper an action_masks() method over its own actions"
+
+
+class MaskReader:
+    """Reads an environment's masks, apart from those on which its table has the last word."""
+
+    def __init__(self, env: gym.Env) -> None:
+        self._base: Any = env.unwrapped
+        self._space = env.action_space
+        self._is_tabular = isinstance(self._base, TabularEnv) and keeps_numbering(env)
+        self._is_taxi = isinstance(self._base, TaxiEnv)
+        self._taxi_masks: dict[int, bytes] = {}
+        self._converter: str | None = None  # a wrapper that changes what an action means
+        self.source: Any = None  # the layer whose `action_masks` is asked
+        if not isinstance(self._space, gym.spaces.Discrete):
+            return
+        for layer in (*layers(env), self._base):
+            if hasattr(layer, "action_masks"):
+                self.source = layer
+                break
+            if isinstance(layer, gym.ActionWrapper):
+                self._converter = type(layer).__name__
+        if self.source is self._base and self._table_decides():
+            self.source = None
+        # A user's wrapper speaks for itself. The info from beneath it may be of other actions.
+        self._ignores_info = isinstance(self.source, gym.Wrapper) and not _gives_options(
+            self.source
+        )
+
+    def read(self, info: Mapping[str, Any]) -> np.ndarray | None:
+        """The mask [A] of the state just reached, or None if none is given."""
+        if not isinstance(self._space, gym.spaces.Discrete):
+            return None
+        shape = (int(self._space.n),)
+        given = None if self._ignores_info else info.get("action_mask")
+        if given is not None and self._is_the_tables_own(given):
+            given = None
+        if given is None and self.source is None:
+            return None
+        if self._converter is not None:
+            raise SojournError(
+                f"the action mask comes from beneath {self._converter}, which changes what an "
+                f"action means; {_ADVICE}"
+            )
+        mask = np.ones(shape, bool)
+        if given is not None:
+            mask &= _as_mask('info["action_mask"]', given, shape)
+        if self.source is not None:
+            offered = self.source.action_masks
+            mask &= _as_mask("action_masks()", offered() if callable(offered) else offered, shape)
+        return mask
+
+    def _table_decides(self) -> bool:
+        base = self._base
+        if not isinstance(base, TabularEnv):
+            return draws_from_table(base)
+        unchanged = getattr(base.action_masks, "__func__", None) is TabularEnv.action_masks
+        if unchanged and base.mdp.feasible.all():
+            return True
+        if self._converter is not None:
+            return unchanged  # an infeasible action is still refused when it is taken
+        return self._is_tabular and (unchanged or draws_from_table(base))
+
+    def _is_the_tables_own(self, given: Any) -> bool:
+        base = self._base
+        if self.source is not None:
+            return False
+        if isinstance(base, TabularEnv):
+            return np.asarray(given, bool).tobytes() == base.mdp.feasible[base.state].tobytes()
+        if not self._is_taxi:
+            return False
+        # Taxi's mask only marks actions that change nothing, which its table allows.
+        if base.s not in self._taxi_masks:
+            self._taxi_masks[base.s] = base.action_mask(base.s).astype(bool).tobytes()
+        if np.asarray(given, bool).tobytes() != self._taxi_masks[base.s]:
+            raise SojournError(
+                f'a wrapper changes the info["action_mask"] of Taxi, whose table decides; {_ADVICE}'
+            )
+        return True
+
+
+def options_wrapper_on_top(env: gym.Env) -> Any:
+    """The `OptionsWrapper` whose observations and actions are those of `env`, if there is one."""
+    for layer in layers(env):
+        if _gives_options(layer):
+            return layer
+        if not only_watches(layer) and not hasattr(layer, "discounts_once"):
+            break
+    return None
+
+
+def _gives_options(layer: object) -> bool:
+    return hasattr(layer, "known_masks")
+
+
+def _as_mask(name: str, given: Any, shape: tuple[int]) -> np.ndarray:
+    if isinstance(given, np.ndarray) and given.shape == shape:
+        mask = given.astype(bool)
+        if given.dtype == bool or (mask == given).all():
+            return mask
+    return check_mask(name, given, shape)
