@@ -14,7 +14,7 @@ import numpy as np
 _KEPT = 64  # the latest steps of each state and action
 _NEGLIGIBLE = 1e-12  # a discount below which nothing that follows counts
 _MOST_PIECES = 10_000
-_TOLERATED = 100  # unresolved cuts of one pair, while they are over a twentieth of its steps
+_TOLERATED = 100  # unresolved cuts of one pair, while they are over a fiftieth of its steps
 
 
 class Outcome(NamedTuple):
@@ -70,7 +70,7 @@ class CutSteps:
 
     def seldom_finishes(self, state: int, action: int) -> bool:
         """Whether so many of a pair's steps stay unresolved that the rest would mislead."""
-        return self._unresolved[state, action] >= max(_TOLERATED, self._taken[state, action] / 20)
+        return self._unresolved[state, action] >= max(_TOLERATED, self._taken[state, action] / 50)
 
     def _longer(self, state: int, action: int, outcome: Outcome) -> Outcome:
         """Trade a cut outcome for one that outlasted it, for as long as there is one."""

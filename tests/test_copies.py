@@ -2,9 +2,11 @@
 
 import copy
 import functools
+import gzip
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import gymnasium as gym
 import joblib
@@ -178,6 +180,22 @@ def test_a_learner_mapped_read_only_learns(tmp_path, learner, path):
 def test_an_environment_mapped_read_only_is_stepped(tmp_path):
     joblib.dump(learner_on(Rebuilt()), tmp_path / "agent")
     assert len(joblib.load(tmp_path / "agent", mmap_mode="r").learn(10).episodes) == 5
+
+
+def test_a_vector_environment_mapped_read_only_is_stepped(tmp_path):
+    vector = gym.make_vec("sojourn/FourRooms-v0", 3)
+    vector.reset(seed=0)
+    joblib.dump(vector, tmp_path / "vector")
+    mapped = joblib.load(tmp_path / "vector", mmap_mode="r")
+    for _ in range(20):
+        np.testing.assert_array_equal(mapped.step([1, 2, 1])[0], vector.step([1, 2, 1])[0])
+
+
+def test_a_learner_pickled_by_the_first_release_goes_on():
+    """It had taken 301 steps of Blackjack. The sum is that release's, after 300 more."""
+    stored = (Path(__file__).parent / "released_learner.pickle.gz").read_bytes()
+    agent = pickle.loads(gzip.decompress(stored)).learn(300)
+    assert np.nansum(agent.q) == pytest.approx(-133.57191206678604, abs=1e-12)
 
 
 def test_threads_take_turns(rooms):

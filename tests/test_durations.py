@@ -104,7 +104,9 @@ def test_four_rooms_through_the_wrapper(rooms):
     hallways_only = exact(env, opts[4:], 0.9)
     agents = [learn(ModelBased, wrapped, 15_000, seed=seed, epsilon=0.5) for seed in range(6)]
     assert_mean([agent.v[0] for agent in agents], hallways_only[1].v[0])
-    assert np.std([agent.v[0] for agent in agents]) < 0.01  # discounted once, it is over 0.4
+    assert (
+        np.std([agent.v[0] for agent in agents]) < 0.01
+    )  # small beside the bias of discounting once
     np.testing.assert_array_equal(np.isneginf(agents[0].q), ~hallways_only[0].available)
 
     wrapped = OptionsWrapper(copy.deepcopy(env), opts, 0.9)
@@ -138,7 +140,7 @@ def test_cuts_do_not_favour_short_runs():
     env = OptionsWrapper(base, [Option(0, 1.0), Option(1, 0.25)], 0.9)
     found = [learn(ModelBased, env, 6000, seed=seed, epsilon=1).q[0, 1] for seed in range(8)]
     assert_mean(found, 10 * 0.25 * 0.9 / (1 - 0.75 * 0.9))
-    assert np.std(found) < 0.15  # dropping the cut runs gives 8.1, and ending them 7.8
+    assert np.std(found) < 0.15  # small beside the bias of dropping or ending cut runs
 
 
 def test_an_option_never_seen_to_end_is_refused():
