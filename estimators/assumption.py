@@ -133,7 +133,7 @@ def _test_pairs(data: Rollouts, previous: np.ndarray, usable: np.ndarray) -> lis
     runs = data.runs
     n_options = data.available.shape[1]
     pair = runs.state * n_options + runs.option
-    reward = data.rewards(1.0)
+    reward = data.rewards(1.0 if data.gamma is None else data.gamma)
     past = _past(runs, previous)
     by_pair = np.argsort(pair, kind="stable")
     first = offsets(pair, data.available.size)

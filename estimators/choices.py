@@ -65,7 +65,8 @@ def verdict(
     if without_runs.any() and unknown is None:
         raise SojournError(
             f"runs lead to state {named(model.state_labels, without_runs)}, which no run leaves. "
-            "If it ends the episode, name it with --terminal; otherwise value it with --unknown"
+            "If it ends the episode, name it with --terminal. If it means that the run was cut, "
+            "give --column censored=next_state=LABEL. Otherwise value it with --unknown"
         )
 
     # One lucky patient must not set a state's value, unless there is nothing else to go by.
