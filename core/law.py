@@ -88,12 +88,12 @@ class Law:
             cause = fault.format(f"{values[row]:.10g}")
             raise SojournError(f"state {state!r}, option {option!r}: {cause}")
 
-    def normalised(self) -> "Law":
-        """The law with each pair's probabilities summing to 1. They must nearly do so already."""
+    def check_sums(self) -> np.ndarray:
+        """Each row's pair's total probability, which is refused unless it is close to 1."""
         sums = self.per_pair(1.0)[self.state, self.option]
         excess = np.abs(sums - 1)
         self._require(excess <= PROBABILITY_TOLERANCE, "probabilities sum to {}, not 1", sums)
-        return replace(self, probability=freeze(self.probability / sums))
+        return sums
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -153,7 +153,7 @@ class Law:
         law = cls(state, option, next_state, duration, reward, ends == 1, chance, states, options)
         law._require(duration > 0, "duration {} is not positive", duration)
         law._require((ends == 0) | (ends == 1), "terminated must be true or false, not {}", ends)
-        return law.normalised()
+        return replace(law, probability=freeze(law.probability / law.check_sums()))
 
 
 def _checked_labels(kind: str, labels: Labels) -> Labels:

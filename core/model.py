@@ -14,6 +14,7 @@ from .frozen import freeze, frozen_copy, is_frozen
 from .labels import Labels
 from .law import Law
 from .law_models import LawModels, law_models, law_rounding
+from .mdp_checks import checked_initial
 from .pair_models import PairModels, Unfinished, total_for_ever
 from .rows import Sparse, freeze_sparse
 
@@ -51,9 +52,7 @@ class OptionModel:
         shape = self.known_pairs.pairs.shape
         if (len(self.state_labels), len(self.option_labels)) != shape:
             raise SojournError(f"the model needs {shape[0]} state and {shape[1]} option labels")
-        if self.initial is not None:
-            initial = check_array("initial", self.initial, shape[:1])
-            vars(self)["initial"] = frozen_copy(initial, float)
+        vars(self)["initial"] = checked_initial(self.initial, shape[0])
         if self.offered is not None:
             vars(self)["offered"] = _frozen_mask("offered", self.offered, shape)
 
@@ -90,7 +89,11 @@ class OptionModel:
         array([0.   , 0.54 , 0.324])
         """
         gamma = check_gamma(gamma)
-        law = frame if isinstance(frame, Law) else Law.from_frame(frame)
+        if isinstance(frame, Law):
+            law = frame
+            law.check_sums()
+        else:
+            law = Law.from_frame(frame)
         models = law_models(law, gamma)
         rounded = replace(models.seen, rounding=law_rounding(law, models.seen, gamma))
         if models.finished.all():

@@ -200,6 +200,12 @@ def test_a_law_with_a_bad_column_is_refused(column, value):
         replace(law, **{column: getattr(law, column)[1:]})
 
 
+def test_a_law_whose_probabilities_do_not_sum_to_one_has_no_model():
+    law = planners.joint_law(MDP.from_table(TABLE), [Option(0, 1.0)], 0.9)
+    with pytest.raises(SojournError, match=r"sum to 0\.5"):
+        OptionModel.from_outcomes(replace(law, probability=law.probability / 2), 0.9)
+
+
 def test_rows_convert_their_arguments_and_compile_once():
     matrix = np.array([[1.0, 0, 2], [0, 3, 0]])
     writable = Rows.of(sparse.csr_array(matrix))
