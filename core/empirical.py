@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from .frozen import freeze
 from .mdp import MDP
 from .option_table import Domain
 from .rollouts import Steps
@@ -33,7 +34,8 @@ def tally(steps: Steps, domain: Domain) -> Tally:
     mean = np.bincount(place, steps.reward) / times
     variance = np.bincount(place, (steps.reward - mean[place]) ** 2) / times
     pair, next_state = np.divmod(keys // 2, n_states)
-    return Tally(pair, next_state, keys % 2 == 1, times, mean, variance)
+    columns = pair, next_state, keys % 2 == 1, times, mean, variance
+    return Tally._make(map(freeze, columns))
 
 
 def fitted_mdp(seen: Tally, domain: Domain) -> MDP:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import SojournError, check_count, check_number
+from ..core.frozen import freeze
 from ..core.mdp import MDP
 from ..core.text import read_text
 from .drawing import grid_image, grid_text
@@ -56,8 +57,8 @@ class GridWorld(TabularEnv):
             raise SojournError("give either layout or map_file, not both")
         if layout is None:
             layout = _with_goal(FOUR_ROOMS, (7, 9)) if map_file is None else read_text(map_file)
-        self.layout = parse_map(layout)
-        self.cells = np.argwhere(self.layout != "#")
+        self.layout = freeze(parse_map(layout))
+        self.cells = freeze(np.argwhere(self.layout != "#"))
         self.slip = check_number("slip", slip, 0, 1)
         mdp = _grid_mdp(
             self.layout,

@@ -6,6 +6,7 @@ left on runs cut at the longest duration is the chance of still running then.
 
 import numpy as np
 
+from ..core.frozen import freeze
 from ..core.jit import entry
 from ..core.law import Law
 from ..core.rollouts import Rollouts
@@ -24,8 +25,18 @@ def corrected_law(data: Rollouts, gamma: float) -> tuple[Law, np.ndarray]:
     _weigh(pair, runs.duration, runs.censored, cut, runs.duration[cut], first, counts, weight)
     next_state = runs.next_state.copy()
     next_state[cut] = -1
-    columns = runs.state, runs.option, next_state, runs.duration, data.rewards(gamma)
-    law = Law(*columns, runs.terminated, weight, data.state_labels, data.option_labels)
+    # The law copies the columns that are the data's, and takes over those made here.
+    law = Law(
+        state=runs.state,
+        option=runs.option,
+        next_state=freeze(next_state),
+        duration=runs.duration,
+        reward=data.rewards(gamma),
+        terminated=runs.terminated,
+        probability=freeze(weight),
+        state_labels=data.state_labels,
+        option_labels=data.option_labels,
+    )
     return law, counts.reshape(shape)
 
 

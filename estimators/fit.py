@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import SojournError
+from ..core.frozen import freeze
 from ..core.labels import labelled, position
 from ..core.model import OptionModel
 from .intervals import Bootstrap, Evidence, q_limits, reward_limits, transition_limits
@@ -29,6 +30,12 @@ class Fit:
     evidence: Evidence = field(repr=False)
     extremes: Extremes | None = field(repr=False)
     shortcut: str | None = None  # the name of a baseline, which has no intervals
+
+    def __post_init__(self) -> None:
+        # The intervals are worked out from these later.
+        vars(self).update(counts=freeze(self.counts), unresolved=freeze(self.unresolved))
+        if self.extremes is not None:
+            vars(self)["extremes"] = Extremes._make(map(freeze, self.extremes))
 
     def to_frame(self, level: float | None = None) -> pd.DataFrame:
         """A row for each outcome of each pair. With `level`, also the interval of `transition`.

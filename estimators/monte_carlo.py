@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import check_gamma
+from ..core.frozen import frozen_copy
 from ..core.law import Law
 from ..core.law_models import law_models
 from ..core.rollouts import Rollouts, check_rollouts
@@ -33,7 +34,7 @@ def monte_carlo(data: Rollouts, gamma: float, reward_range: Any = None) -> Fit:
     # An environment's runs are independent given their start. People's runs may not be.
     episode = data.runs.episode
     episode = episode if data.steps is None and episode.any() else episode[:0]
-    evidence = RunEvidence(law, gamma, episode)
+    evidence = RunEvidence(law, gamma, frozen_copy(episode, episode.dtype))
     return Fit(model, counts, unresolved, evidence, extremes(data, model, reward_range))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import SojournError, unknown_name
+from ..core.frozen import freeze
 from ..core.labels import Labels, as_index, named
 from ..core.option_table import stranded
 from ..core.policy import greedy, policy_matrix
 from ..core.rounding import ROUNDING, RoundingError
-from ..core.rows import Sparse
+from ..core.rows import Sparse, freeze_sparse
 from .values import ties
 
 MAX_REGIMES = 100_000
@@ -33,13 +34,24 @@ class Layer:
     moves: Sparse  # [rows, the next stage's nodes], discounted
     rounding: RoundingError  # of each row
 
+    def __post_init__(self) -> None:
+        """A solution hands out its layers, and SciPy follows their indices unchecked."""
+        self.moves.sum_duplicates()
+        freeze_sparse(self.moves)
+        vars(self).update(
+            node=freeze(self.node), option=freeze(self.option), reward=freeze(self.reward)
+        )
+
+    def __reduce__(self) -> tuple[type["Layer"], tuple[object, ...]]:
+        return Layer, tuple(getattr(self, part.name) for part in fields(self))
+
     @cached_property
     def n_choices(self) -> int:
         return int(np.searchsorted(self.node, len(self.states)))
 
     @cached_property
     def available(self) -> np.ndarray:
-        return np.isfinite(self.by_pair(self.reward))
+        return freeze(np.isfinite(self.by_pair(self.reward)))
 
     def by_pair(self, of_rows: np.ndarray) -> np.ndarray:
         """[S,O], from a value for each row."""
@@ -98,7 +110,8 @@ class HorizonSolution:
             return np.where(chance.any(axis=1), v, -np.inf)
 
         values = [v for _, v in _induct(self.layers, self.terminal, follow)]
-        return self._like_q([*values[::-1], self.v[-1]])
+        final = self.terminal[: len(self.v[-1])].copy()
+        return self._like_q([*values[::-1], final])
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each stage, state and feasible action.
@@ -168,7 +181,7 @@ def backward_induction(
     layers: Sequence[Layer], stage_labels: Labels, terminal: np.ndarray, n_final: int
 ) -> HorizonSolution:
     """The solution as lists. The first `n_final` entries of `terminal` are the final states'."""
-    v, q, bound = [terminal[:n_final]], [], 0.0
+    v, q, bound = [terminal[:n_final].copy()], [], 0.0
     largest = np.abs(terminal).max()
     widths = {layer: np.diff(layer.moves.indptr).max(initial=0) + 4 for layer in set(layers)}
     stages = _induct(layers, terminal, lambda _, q: q.max(axis=1))
@@ -181,7 +194,9 @@ def backward_induction(
     v, q = v[::-1], q[::-1]
     policy = [greedy(each) for each in q]
     optimal = [ties(each, top[:, None], bound) for each, top in zip(q, v[:-1], strict=True)]
-    return HorizonSolution(v, q, policy, optimal, float(bound), layers, stage_labels, terminal)
+    return HorizonSolution(
+        v, q, policy, optimal, float(bound), layers, stage_labels, freeze(terminal)
+    )
 
 
 def _induct(
