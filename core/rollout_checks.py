@@ -23,7 +23,7 @@ def check_arrays(data: "Rollouts") -> None:
     if getattr(runs, "_fields", ())[:2] != ("state", "option"):
         raise SojournError(f"Rollouts.runs must be Runs, not a {type(runs).__name__}")
     n_states, n_options = len(data.state_labels), len(data.option_labels)
-    count = np.size(runs.state)
+    count = getattr(runs.state, "size", 0)
     _check_array("available", data.available, (n_states, n_options), _FLAGS)
     _check_indices("runs.state", runs.state, count, 0, n_states)
     _check_indices("runs.option", runs.option, count, 0, n_options)
@@ -50,7 +50,7 @@ def check_arrays(data: "Rollouts") -> None:
 def _check_steps(data: "Rollouts", steps: "Steps") -> None:
     if getattr(steps, "_fields", ())[:2] != ("state", "action"):
         raise SojournError(f"Rollouts.steps must be Steps, not a {type(steps).__name__}")
-    n_states, count = len(data.state_labels), np.size(steps.state)
+    n_states, count = len(data.state_labels), getattr(steps.state, "size", 0)
     _check_indices("steps.state", steps.state, count, 0, n_states)
     _check_indices("steps.next_state", steps.next_state, count, 0, n_states)
     _check_array("steps.terminated", steps.terminated, (count,), _FLAGS)

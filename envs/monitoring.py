@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import product
 
+import numpy as np
 import pandas as pd
 
 from ..core.errors import SojournError, check_count, check_number
@@ -29,6 +30,8 @@ class Monitoring(TabularEnv):
         intervals: Sequence[int] = (1, 2, 4, 8, 12),
         render_mode: str | None = None,
     ) -> None:
+        if isinstance(intervals, np.ndarray):
+            intervals = intervals.tolist()
         if not isinstance(intervals, Sequence | range) or not intervals:
             raise SojournError(f"intervals must be a list of weeks, not {intervals!r}")
         waits = sorted({check_count("each of intervals", weeks, 1, 520) for weeks in intervals})

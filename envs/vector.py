@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from ..core.draws import stream
-from ..core.errors import SojournError, check_array, check_count, unknown_name
+from ..core.errors import SojournError, as_array, check_array, check_count, unknown_name
 from ..core.jit import entry
 from ..core.labels import position
 from ..core.sampler import Sampler, draw_outcome, draw_start, sampler
@@ -52,11 +52,11 @@ class TabularVectorEnv(gym.vector.VectorEnv):
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         count, options = len(self._states), options or {}
-        if isinstance(seed, int):
-            super().reset(seed=seed)
-            seed = range(seed, seed + count)
-        seeds = [None] * count if seed is None else list(seed)
-        chosen = np.array(options.get("reset_mask", np.ones(count, bool)))
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=_checked_seed(seed))
+            seed = range(int(seed), int(seed) + count)
+        seeds = [None] * count if seed is None else [_checked_seed(each) for each in seed]
+        chosen = as_array("reset_mask", options.get("reset_mask", np.ones(count, bool))).copy()
         if len(seeds) != count or chosen.shape != (count,) or chosen.dtype != bool:
             raise SojournError(f"a list of seeds or a reset_mask needs {count} elements")
         for copy in np.flatnonzero(chosen):
@@ -141,8 +141,16 @@ def _check_steps_by_table(env: object) -> None:
             )
 
 
+def _checked_seed(seed: object) -> int | None:
+    if seed is None:
+        return None
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise SojournError(f"a seed must be a whole number of at least 0, not {seed!r}")
+    return int(seed)
+
+
 def _whole_numbers(actions: Any) -> np.ndarray:
-    given = np.asarray(actions)
+    given = actions if type(actions) is np.ndarray else as_array("actions", actions)
     if given.dtype.kind not in "iub":
         given = check_array("actions", given)
         if not ((np.abs(given) < 2**62) & (given == np.floor(given))).all():
