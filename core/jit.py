@@ -72,7 +72,7 @@ def _interpreted(function: Callable[..., object]) -> Callable[..., object]:
     return run
 
 
-class _Record(np.record):
+class _Record(np.record):  # pyright: ignore[reportIncompatibleVariableOverride]
     """A record whose fields come before NumPy's own attributes, such as `size`."""
 
     def __getattribute__(self, name: str) -> object:

@@ -189,11 +189,12 @@ class MDP:
         usable = (
             np.ones(shape, bool) if feasible is None else check_mask("feasible", feasible, shape)
         )
-        if not sparse.issparse(reward):
+        reward_is_sparse = bool(sparse.issparse(reward))
+        if not reward_is_sparse:
             reward = check_array("reward", reward, shape, (*shape, shape[0]), flat_shape)
         elif reward.shape != flat_shape:
             raise SojournError(f"reward has shape {reward.shape}; expected {flat_shape}")
-        by_action = reward.shape == shape and not sparse.issparse(reward)
+        by_action = reward.shape == shape and not reward_is_sparse
         if by_action and terminal is None and usable.all():
             return cls(
                 outcomes=rows,
@@ -212,7 +213,7 @@ class MDP:
         chance = np.concatenate([rows.weight[taken], np.zeros(len(pairs))])
         if by_action:
             paid = reward.ravel()[row]
-        elif sparse.issparse(reward):
+        elif reward_is_sparse:
             paid = np.ravel(check_sparse("reward", reward).sparse()[row, to])
         else:
             paid = reward.reshape(flat_shape)[row, to]

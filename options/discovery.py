@@ -105,8 +105,10 @@ def _state_graph(source: MDP | Rollouts) -> tuple[MDP, Sparse]:
     moves = source.outcomes.sparse().tocoo()
     state, to = moves.row // source.n_actions, moves.col
     ends = np.array([state, to], np.int32)[:, state != to]
-    graph = sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(source.n_states,) * 2)
-    return source, ((graph + graph.T) > 0).astype(float).tocsr()
+    shape = source.n_states, source.n_states
+    graph = sparse.csr_array((np.ones(ends.shape[1]), (ends[0], ends[1])), shape=shape)
+    joined: Sparse = (graph + graph.T) > 0
+    return source, joined.astype(float).tocsr()
 
 
 def _climb(mdp: MDP, height: np.ndarray, gamma: float, name: str) -> Option:

@@ -58,7 +58,7 @@ def subgoal(
     owner = sparse.csr_array(
         (np.ones(len(pairs)), (local, np.arange(len(pairs)))), (len(states), len(pairs))
     )
-    hopeful = leading_to(owner @ moves, owner @ arrives > 0)
+    hopeful = leading_to(owner @ moves, np.asarray(owner @ arrives) > 0)
 
     # Values shrink geometrically with distance, so they are found to a relative accuracy. Where
     # they would underflow, the rest of the map is solved again on a larger scale.
