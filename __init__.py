@@ -8,30 +8,39 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from .core.errors import SojournError
+from ._util.errors import SojournError
 
 if TYPE_CHECKING:
-    from . import agents, envs, estimators, experiments, options, planners
+    from . import agents, envs, equations, estimators, experiments, options, planners
     from .core.mdp import MDP
-    from .core.model import OptionModel
     from .core.option import Option
-    from .core.rollouts import Rollouts
+    from .core.option_model import OptionModel
+    from .core.outcome_distribution import OutcomeDistribution
+    from .core.trajectories import Rollouts
 
 __all__ = [
     "MDP",
     "Option",
     "OptionModel",
+    "OutcomeDistribution",
     "Rollouts",
     "SojournError",
     "agents",
     "envs",
+    "equations",
     "estimators",
     "experiments",
     "options",
     "planners",
 ]
 
-_CORE_MODULES = {"MDP": "mdp", "Option": "option", "OptionModel": "model", "Rollouts": "rollouts"}
+_CORE_MODULES = {
+    "MDP": "mdp",
+    "Option": "option",
+    "OptionModel": "option_model",
+    "OutcomeDistribution": "outcome_distribution",
+    "Rollouts": "trajectories",
+}
 
 for _name in ("FourRooms", "GridWorld", "Rooms", "Sepsis", "ICUSepsis", "Dosing", "Monitoring"):
     gymnasium.register(

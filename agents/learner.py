@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from ..core.errors import SojournError, check_count
+from .._util.errors import SojournError
+from .._util.validation import check_count
 from ..core.policy import greedy
-from ..simulation.scripts import Chooser
-from ..simulation.setting import Simulation, own_arrays
+from ..simulation.option_arrays import Chooser
+from ..simulation.simulator import Simulation, own_arrays
 
 
 class _NoEpisodes(SojournError, AttributeError):

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import SojournError
-from ..core.jit import Records, kernel
-from ..core.option_table import TabledOption
-from ..simulation.scripts import Scripts, fires, termination
-from .table import ESTIMATE, Table, arrival_value, interrupts
+from .._util.errors import SojournError
+from .._util.jit import Records, jit_inline
+from ..core.tabular_option import TabularOption
+from ..simulation.option_arrays import Scripts, fires, termination
+from .q_table import ESTIMATE, Table, arrival_value, interrupts
 
 MAX_VALUES = 200_000_000
 
@@ -21,7 +21,7 @@ class Midrun(NamedTuple):
     first: np.ndarray
 
 
-def midrun(options: Sequence[TabledOption], initial_q: float, needed: bool = True) -> Midrun:
+def midrun(options: Sequence[TabularOption], initial_q: float, needed: bool = True) -> Midrun:
     first = np.cumsum([0, *(option.timeout or 1 for option in options)])
     n_states = len(options[0].initiation) if needed else 0
     if n_states * int(first[-1]) > MAX_VALUES:
@@ -36,14 +36,14 @@ def midrun(options: Sequence[TabledOption], initial_q: float, needed: bool = Tru
     return Midrun(values, first)
 
 
-@kernel
+@jit_inline
 def going_on(held: Midrun, state: int, option: int, steps_run: int) -> float:
     """The value of carrying on with an option that has not ended after `steps_run` steps."""
     column = min(held.first[option] + steps_run, held.first[np.uint64(option) + np.uint64(1)] - 1)
     return held.values[np.uint64(column), state].value
 
 
-@kernel
+@jit_inline
 def on_arrival(
     held: Midrun,
     table: Table,
@@ -58,7 +58,7 @@ def on_arrival(
     return arrival_value(table, state, beta, going_on(held, state, option, steps_run), interrupt)
 
 
-@kernel
+@jit_inline
 def fires_or_stops(
     held: Midrun, table: Table, options: Scripts, run: Any, state: int, interrupt: bool
 ) -> bool:

@@ -11,20 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.empirical import Tally, fitted_mdp
-from ..core.errors import SojournError, check_gamma, check_number
-from ..core.jit import Records, kernel
+from .._util.errors import SojournError
+from .._util.jit import Records, jit_inline
+from .._util.validation import check_gamma, check_number
+from ..core.counts import TransitionCounts, fitted_mdp
 from ..core.option import Option
-from ..estimators.certainty import StepEvidence
-from ..planners.interruption import tabled_interrupted
-from ..planners.values import solve
+from ..estimators.certainty_equivalence import StepEvidence
+from ..planners.infinite_horizon import solve
+from ..planners.interruption import solve_tabular_interrupted
+from ..simulation.option_arrays import Scripts, scripted_action, scripts
 from ..simulation.rule import Step
-from ..simulation.scripts import Scripts, scripted_action, scripts
-from ..simulation.setting import EnvSource, Simulation
+from ..simulation.simulator import EnvSource, Simulation
 from .learner import Learner
 from .midrun import Midrun, fires_or_stops, midrun, on_arrival
+from .q_table import Table, epsilon_greedy, set_value, value_table
 from .schedules import Schedule
-from .table import Table, epsilon_greedy, set_value, value_table
 from .takers import Takers, takers
 
 # A pair's outcomes form a linked list, in which 0 is the end.
@@ -88,7 +89,7 @@ class ModelRule(NamedTuple):
             state = self.visited[ledger.turn]
 
 
-@kernel
+@jit_inline
 def _count(rule: ModelRule, step: Step, gamma: float) -> None:
     """A step of duration k counts as a primitive one that goes on with probability γ^(k−1)."""
     ledger = rule.ledger[0]
@@ -106,7 +107,7 @@ def _count(rule: ModelRule, step: Step, gamma: float) -> None:
     ledger.ceiling = (ledger.largest or 1.0) + ledger.best_step * rule.reach
 
 
-@kernel
+@jit_inline
 def _add_outcome(rule: ModelRule, step: Step, terminated: bool, weight: float) -> None:
     pair, ledger = rule.pairs[step.state, step.action], rule.ledger[0]
     at = pair.first
@@ -125,7 +126,7 @@ def _add_outcome(rule: ModelRule, step: Step, terminated: bool, weight: float) -
     rule.outcomes[at].total_reward += weight * step.reward
 
 
-@kernel
+@jit_inline
 def _visit(rule: ModelRule, state: int, gamma: float) -> None:
     if not rule.is_visited[state]:
         ledger = rule.ledger[0]
@@ -134,7 +135,7 @@ def _visit(rule: ModelRule, state: int, gamma: float) -> None:
         _back_up(rule, state, gamma)
 
 
-@kernel
+@jit_inline
 def _back_up(rule: ModelRule, state: int, gamma: float) -> int:
     """One optimistic backup of every option that can be running in `state`. Returns its cost.
 
@@ -251,15 +252,17 @@ class ModelBased(Learner):
         pair = seen["state"].astype(np.int64) * rule.pairs.shape[1] + seen["action"]
         reward = seen["total_reward"] / seen["times"]
         counts = seen["next_state"].astype(np.int64), seen["terminated"], seen["times"]
-        tally = Tally(pair, *counts, reward, np.zeros(len(seen)))
-        evidence = StepEvidence(tally, world.domain, world.offered_options(), gamma)
+        count_transitions = TransitionCounts(pair, *counts, reward, np.zeros(len(seen)))
+        evidence = StepEvidence(count_transitions, world.domain, world.offered_options(), gamma)
         model = evidence.closed(evidence.open_model())[0]
         if not rule.interrupt:
             return solve(model, None, unknown=0.0).q
         # Only known options are on offer, except where there is none.
         offered = np.where(model.known.any(axis=1, keepdims=True), model.known, model.available)
         options = [replace(o, initiation=offered[:, i]) for i, o in enumerate(world.options)]
-        q = tabled_interrupted(fitted_mdp(tally, world.domain), options, gamma, None).q
+        q = solve_tabular_interrupted(
+            fitted_mdp(count_transitions, world.domain), options, gamma, None
+        ).q
         return np.where(model.known, q, model.reward)
 
 

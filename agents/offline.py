@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..core.errors import check_count
+from .._util.validation import check_count
 from ..core.option import Option
 from ..core.pair_models import PairModels
-from ..core.rollouts import Rollouts
-from ..estimators.certainty import certainty_equivalent
-from ..estimators.monte_carlo import monte_carlo
-from ..planners.values import Solution, solve
+from ..core.trajectories import Rollouts
+from ..estimators.certainty_equivalence import certainty_equivalent
+from ..estimators.from_runs import monte_carlo
+from ..planners.infinite_horizon import Solution, solve
 
 
 def learn_offline(

@@ -16,24 +16,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from ..core.draws import uniform
-from ..core.errors import check_count, check_gamma, check_number
-from ..core.jit import Records, kernel
+from .._util.jit import Records, jit_inline
+from .._util.random import uniform
+from .._util.validation import check_count, check_gamma, check_number
 from ..core.option import Option
 from ..core.policy import normalised
 from ..simulation.rule import Step
-from ..simulation.setting import EnvSource, Simulation
+from ..simulation.simulator import EnvSource, Simulation
 from .learner import Learner
+from .q_table import Table, arrival_value, epsilon_greedy, exploration, move, set_value, value_table
 from .schedules import DEFAULT_STEP_SIZE, Schedule, schedule_table
-from .table import (
-    Table,
-    arrival_value,
-    epsilon_greedy,
-    exploration,
-    move,
-    set_value,
-    value_table,
-)
 
 _ACTION = np.dtype([("preference", "f8"), ("chance", "f8"), ("count", "f8"), ("value", "f8")])
 _STOP = np.dtype([("preference", "f8"), ("chance", "f8"), ("spread", "f8")])
@@ -96,7 +88,7 @@ class CriticRule(NamedTuple):
         set_value(table, step.state, run.option, _improve_policy(self, run.option, step))
 
 
-@kernel
+@jit_inline
 def _improve_policy(rule: CriticRule, option: int, step: Step) -> float:
     """One gradient step on θ. Returns Q(s,o) under the new policy."""
     actions = rule.actions[option, step.state]

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import SojournError, check_number
-from ..core.jit import kernel
+from .._util.errors import SojournError
+from .._util.jit import jit_inline
+from .._util.validation import check_number
 
 # A count is looked up by the leading bits of its floating-point form. That is exact up to 128, and
 # rounds larger counts down by less than 2%.
@@ -55,7 +56,7 @@ def schedule_table(name: str, schedule: Schedule) -> np.ndarray:
     return table
 
 
-@kernel
+@jit_inline
 def lookup(table: np.ndarray, count: Any) -> float:
     bits: Any = np.float64(count).view(np.int64)
     return table[np.uint64((bits >> _SHIFT) - _FIRST)]

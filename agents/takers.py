@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.jit import Records
-from ..core.option_table import Domain, TabledOption
-from ..core.rows import offsets
+from .._util.csr import offsets
+from .._util.jit import Records
+from ..core.spaces import DiscreteSpaces
+from ..core.tabular_option import TabularOption
 
 _TAKER = np.dtype(
     [("chance", "f8"), ("value", "f8"), ("count", "f8"), ("option", "u4"), ("may_start", "?")],
@@ -27,9 +28,11 @@ class Takers(NamedTuple):
         own["may_start"] &= available[own["option"]]
 
 
-def takers(options: Sequence[TabledOption], domain: Domain, value: float = 0.0) -> Takers:
+def takers(options: Sequence[TabularOption], domain: DiscreteSpaces, value: float = 0.0) -> Takers:
     n_states, n_actions = domain.feasible.shape
-    weights = [option.action_weights(option.region(domain.mdp), n_actions) for option in options]
+    weights = [
+        option.action_weights(option.reachable_states(domain.mdp), n_actions) for option in options
+    ]
     pair = np.concatenate([each.indices for each in weights])
     entries = np.zeros(len(pair), _TAKER)
     entries["value"], entries["chance"] = value, np.concatenate([each.data for each in weights])

@@ -15,7 +15,7 @@ TOL = 1e-6
 
 def rooms():
     mdp = envs.Rooms(5, 5, 58).mdp  # the goal absorbs, since the rivals have no endings
-    return mdp.outcomes.sparse(), mdp.reward, 0.999
+    return mdp.outcomes.to_sparse(), mdp.reward, 0.999
 
 
 def random_sparse(size=100_000, width=8):

@@ -11,19 +11,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from .._util.csr import CSR, Sparse, check_sparse, freeze_sparse, offsets
+from .._util.errors import SojournError, unknown_name
+from .._util.frozen import freeze, freeze_loaded
+from .._util.labels import Labels, check_labels, named, position, state_mask
+from .._util.validation import as_array, check_array, check_count, check_kind, check_mask
 from . import mdp_checks as checks
-from .errors import (
-    SojournError,
-    as_array,
-    check_array,
-    check_count,
-    check_kind,
-    check_mask,
-    unknown_name,
-)
-from .frozen import freeze, freeze_loaded
-from .labels import Labels, check_labels, named, position, state_mask
-from .rows import Rows, Sparse, check_sparse, freeze_sparse, offsets
 
 _MOST_UNUSED_ACTIONS = 100_000
 _MOST_OUTCOMES = 2**32 - 1  # the sampler numbers them in 32 bits
@@ -39,7 +32,7 @@ class MDP:
     An MDP never changes: its arrays are read-only, and are its own copies.
     """
 
-    outcomes: Rows
+    outcomes: CSR
     terminated: np.ndarray
     listed_reward: np.ndarray | None  # None where the reward does not depend on the outcome
     reward: np.ndarray
@@ -154,7 +147,7 @@ class MDP:
         order = np.flatnonzero(kept)[np.argsort(columns[0][kept], kind="stable")]
         row, next_state, probability, reward, terminated = (column[order] for column in columns)
         start = offsets(row, feasible.size)
-        rows = Rows(start, next_state.astype(np.int32), probability.astype(float), n_states)
+        rows = CSR(start, next_state.astype(np.int32), probability.astype(float), n_states)
         return cls(
             outcomes=rows.frozen(),
             terminated=freeze(terminated),
@@ -198,7 +191,7 @@ class MDP:
         if by_action and terminal is None and usable.all():
             return cls(
                 outcomes=rows,
-                terminated=freeze(np.broadcast_to(False, len(rows.weight))),
+                terminated=freeze(np.broadcast_to(False, len(rows.data))),
                 listed_reward=None,
                 reward=reward,
                 feasible=usable,
@@ -206,15 +199,15 @@ class MDP:
                 **_naming(naming),
             )
         # Each feasible pair gets an outcome of chance 0 too, so that an empty row is refused.
-        taken = usable.ravel()[rows.owners()]
+        taken = usable.ravel()[rows.row_indices()]
         pairs = np.flatnonzero(usable)
-        row = np.concatenate([rows.owners()[taken], pairs])
-        to = np.concatenate([rows.columns()[taken], pairs // shape[1]])
-        chance = np.concatenate([rows.weight[taken], np.zeros(len(pairs))])
+        row = np.concatenate([rows.row_indices()[taken], pairs])
+        to = np.concatenate([rows.column_indices()[taken], pairs // shape[1]])
+        chance = np.concatenate([rows.data[taken], np.zeros(len(pairs))])
         if by_action:
             paid = reward.ravel()[row]
         elif reward_is_sparse:
-            paid = np.ravel(check_sparse("reward", reward).sparse()[row, to])
+            paid = np.ravel(check_sparse("reward", reward).to_sparse()[row, to])
         else:
             paid = reward.reshape(flat_shape)[row, to]
         naming["action_labels"] = check_labels("action", naming.get("action_labels"), shape[1])
@@ -244,17 +237,17 @@ class MDP:
     def outcome_reward(self) -> np.ndarray:
         if self.listed_reward is not None:
             return self.listed_reward
-        return freeze(np.repeat(self.reward.ravel(), np.diff(self.outcomes.start)))
+        return freeze(np.repeat(self.reward.ravel(), np.diff(self.outcomes.indptr)))
 
     @cached_property
-    def continuing(self) -> Rows:
+    def continuing(self) -> CSR:
         """`outcomes` without the chance of those that end the episode."""
         # A broadcast False takes no memory, but searching it would take time.
         flags = self.terminated if self.terminated.strides[0] else self.terminated[:1]
         if not flags.any():
             return self.outcomes
-        weight = np.where(self.terminated, 0, self.outcomes.weight)
-        return self.outcomes._replace(weight=freeze(weight))
+        weight = np.where(self.terminated, 0, self.outcomes.data)
+        return self.outcomes._replace(data=freeze(weight))
 
     @property
     def transition(self) -> Sparse:
@@ -264,23 +257,23 @@ class MDP:
 
     @cached_property
     def _transition(self) -> Sparse:
-        return freeze_sparse(self.continuing.sparse())
+        return freeze_sparse(self.continuing.to_sparse())
 
     @cached_property
     def ending(self) -> np.ndarray:
         """[S,A]: the chance that the step ends the episode."""
         if self.continuing is self.outcomes:
             return freeze(np.zeros(self.feasible.shape))
-        ends = self.outcomes._replace(weight=self.outcomes.weight * self.terminated)
-        return freeze(ends.times(np.ones(self.n_states)).reshape(self.feasible.shape))
+        ends = self.outcomes._replace(data=self.outcomes.data * self.terminated)
+        return freeze(ends.matvec(np.ones(self.n_states)).reshape(self.feasible.shape))
 
     def listed_outcomes(self, state: int, action: int) -> list[tuple[float, int, float, bool]]:
         """One action's (probability, next state, reward, terminated) entries."""
         state = position("state", self.state_labels, state)
         row = state * self.n_actions + position("action", self.action_labels, action)
-        span = slice(*self.outcomes.start[row : row + 2])
-        to = self.outcomes.column[span] if len(self.outcomes.column) else np.arange(self.n_states)
-        columns = self.outcomes.weight[span], to, self.outcome_reward[span], self.terminated[span]
+        span = slice(*self.outcomes.indptr[row : row + 2])
+        to = self.outcomes.indices[span] if len(self.outcomes.indices) else np.arange(self.n_states)
+        columns = self.outcomes.data[span], to, self.outcome_reward[span], self.terminated[span]
         return list(zip(*(column.tolist() for column in columns), strict=True))
 
     def to_table(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
@@ -299,11 +292,11 @@ class MDP:
             value = state[part.name]
             if isinstance(value, np.ndarray):
                 value = freeze_loaded(value)
-            elif isinstance(value, Rows):
+            elif isinstance(value, CSR):
                 value = value._replace(
-                    start=freeze_loaded(value.start),
-                    column=freeze_loaded(value.column),
-                    weight=freeze_loaded(value.weight),
+                    indptr=freeze_loaded(value.indptr),
+                    indices=freeze_loaded(value.indices),
+                    data=freeze_loaded(value.data),
                 )
             vars(self)[part.name] = value
 
@@ -367,7 +360,7 @@ def _count_actions(action: np.ndarray, labels: object) -> int:
     return max(highest + 1, n_labels)
 
 
-def _transition_rows(transition: ArrayLike | Sparse, copy: bool) -> Rows:
+def _transition_rows(transition: ArrayLike | Sparse, copy: bool) -> CSR:
     """`transition` as rows [S·A,S]. The MDP will copy the weights, unless they are frozen."""
     if sparse.issparse(transition):
         return _sparse_transition_rows(transition, copy)
@@ -377,11 +370,11 @@ def _transition_rows(transition: ArrayLike | Sparse, copy: bool) -> Rows:
     full = np.require(full, requirements="A").reshape(-1, len(full))
     sample = full[:: max(1, len(full) // 50)]
     if np.count_nonzero(sample) <= sample.size / 2:
-        return Rows.of(sparse.csr_array(full)).frozen()
-    return Rows.of(full) if copy else Rows.of(full).frozen()
+        return CSR.of(sparse.csr_array(full)).frozen()
+    return CSR.of(full) if copy else CSR.of(full).frozen()
 
 
-def _sparse_transition_rows(matrix: Sparse, copy: bool) -> Rows:
+def _sparse_transition_rows(matrix: Sparse, copy: bool) -> CSR:
     if matrix.ndim != 2 or 0 in matrix.shape or matrix.shape[0] % matrix.shape[1]:
         raise SojournError(f"a sparse transition must be [S·A,S], not {matrix.shape}")
     height, width = matrix.shape

@@ -6,19 +6,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .errors import (
+from .._util.csr import CSR
+from .._util.errors import SojournError
+from .._util.frozen import freeze, frozen_copy, is_frozen
+from .._util.jit import in_parallel, jit_entry, jit_summing
+from .._util.labels import Labels
+from .._util.validation import (
     MAX_PAIRS,
     PROBABILITY_TOLERANCE,
-    SojournError,
     check_array,
     check_kind,
     check_mask,
     is_distribution,
 )
-from .frozen import freeze, frozen_copy, is_frozen
-from .jit import entry, in_parallel, summing_kernel
-from .labels import Labels
-from .rows import Rows
 
 # Stands for the expected rewards, where they are to be worked out from those of the outcomes.
 FROM_OUTCOMES = freeze(np.empty(0))
@@ -65,13 +65,13 @@ def checked_feasible(feasible: ArrayLike) -> np.ndarray:
     return freeze(mask)
 
 
-def checked_outcomes(outcomes: Rows, feasible: np.ndarray, pairs: Pairs) -> Rows:
+def checked_outcomes(outcomes: CSR, feasible: np.ndarray, pairs: Pairs) -> CSR:
     """Frozen rows that sum to 1 where the action is feasible, and to 0 elsewhere."""
-    check_kind("outcomes", outcomes, Rows, "the outcomes of another MDP")
-    given = np.require(check_array("outcomes.weight", outcomes.weight), requirements="A")
+    check_kind("outcomes", outcomes, CSR, "the outcomes of another MDP")
+    given = np.require(check_array("outcomes.data", outcomes.data), requirements="A")
     must_copy = not is_frozen(given)
     # Borrowed for now: the weights are copied in the pass that sums them.
-    rows = outcomes._replace(weight=freeze(given)).checked("the transition table")
+    rows = outcomes._replace(data=freeze(given)).checked("the transition table")
     if (rows.height, rows.width, rows.scale) != (feasible.size, len(feasible), 1):
         raise SojournError(
             f"outcomes must have {feasible.size} rows over {len(feasible)} states, and a scale of 1"
@@ -84,23 +84,23 @@ def checked_outcomes(outcomes: Rows, feasible: np.ndarray, pairs: Pairs) -> Rows
     excess = np.abs(sums - feasible.ravel())
     wrong = excess > PROBABILITY_TOLERANCE
     if not feasible.all():
-        listed = np.diff(rows.start) > 0
+        listed = np.diff(rows.indptr) > 0
         pairs.refuse(listed & ~feasible.ravel(), "it has outcomes, but is not feasible")
     pairs.refuse(wrong, f"the probabilities sum to {sums[wrong.argmax()]:.10g}, not 1")
 
     if excess.max() > 1e-14:
-        return rows._replace(weight=freeze(given / sums[rows.owners()]))
-    return rows._replace(weight=freeze(copied)) if must_copy else rows
+        return rows._replace(data=freeze(given / sums[rows.row_indices()]))
+    return rows._replace(data=freeze(copied)) if must_copy else rows
 
 
-def checked_terminated(terminated: np.ndarray, outcomes: Rows) -> np.ndarray:
-    shape = outcomes.weight.shape
+def checked_terminated(terminated: np.ndarray, outcomes: CSR) -> np.ndarray:
+    shape = outcomes.data.shape
     if is_frozen(terminated) and terminated.dtype == bool and terminated.shape == shape:
         return terminated
     return freeze(check_mask("terminated", terminated, shape))
 
 
-def checked_rewards(given: Rewards, outcomes: Rows, pairs: Pairs) -> Rewards:
+def checked_rewards(given: Rewards, outcomes: CSR, pairs: Pairs) -> Rewards:
     """Frozen, finite rewards on which planners and learners agree.
 
     Planners read the expected rewards, and learners are paid the listed ones.
@@ -110,9 +110,9 @@ def checked_rewards(given: Rewards, outcomes: Rows, pairs: Pairs) -> Rewards:
         pairs.refuse(~np.isfinite(expected), "a reward is not a finite number")
         return Rewards(expected, None)
 
-    listed = frozen_copy(check_array("listed_reward", given.listed, outcomes.weight.shape), float)
+    listed = frozen_copy(check_array("listed_reward", given.listed, outcomes.data.shape), float)
     with np.errstate(invalid="ignore"):
-        mean = np.bincount(outcomes.owners(), outcomes.weight * listed, outcomes.height)
+        mean = np.bincount(outcomes.row_indices(), outcomes.data * listed, outcomes.height)
     mean = freeze(mean.reshape(pairs.shape))
     pairs.refuse(~np.isfinite(mean), "a reward is not a finite number")
     if given.expected is FROM_OUTCOMES:
@@ -155,7 +155,7 @@ def checked_variables(variables: pd.DataFrame | None, n_states: int) -> pd.DataF
     return frame.reset_index(drop=True)
 
 
-@summing_kernel
+@jit_summing
 def _sum_row(weight: np.ndarray, low: int, high: int, target: np.ndarray, copy: bool) -> float:
     total, negative = 0.0, False
     for i in range(np.uint64(low), np.uint64(high)):
@@ -166,10 +166,10 @@ def _sum_row(weight: np.ndarray, low: int, high: int, target: np.ndarray, copy: 
     return np.nan if negative else total
 
 
-@entry
+@jit_entry
 def _sum_rows(
-    low: int, high: int, rows: Rows, target: np.ndarray, copy: bool, sums: np.ndarray
+    low: int, high: int, rows: CSR, target: np.ndarray, copy: bool, sums: np.ndarray
 ) -> None:
     """Check and copy in one pass: on a large table, reading it is most of the cost."""
     for row in range(low, high):
-        sums[row] = _sum_row(rows.weight, rows.start[row], rows.start[row + 1], target, copy)
+        sums[row] = _sum_row(rows.data, rows.indptr[row], rows.indptr[row + 1], target, copy)

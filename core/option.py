@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .errors import SojournError, check_array, check_count, check_mask, check_number
-from .frozen import frozen_copy, is_frozen
+from .._util.errors import SojournError
+from .._util.frozen import frozen_copy, is_frozen
+from .._util.validation import check_array, check_count, check_mask, check_number
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from .errors import SojournError
-from .frozen import freeze, is_frozen
+from .._util.csr import CSR
+from .._util.errors import SojournError
+from .._util.frozen import freeze, is_frozen
+from ..equations.planning import bellman_backup
 from .pairs import Pairs
 from .rounding import RoundingError
-from .rows import Rows
 
 # A pair is unknown when more than this much of its discounted outcome was never seen to finish.
 MAX_UNRESOLVED = 0.01
@@ -51,8 +52,8 @@ class PairModels:
     duration: np.ndarray
     ending: np.ndarray
     kill_probability: np.ndarray
-    transition: Rows
-    exit: Rows
+    transition: CSR
+    exit: CSR
     rounding: RoundingError | None = None
 
     def __post_init__(self) -> None:
@@ -63,8 +64,8 @@ class PairModels:
                 raise SojournError(f"{name} has shape {column.shape}; expected {(n_pairs,)}")
             vars(self)[name] = freeze(column)
         for name in _MATRICES:
-            rows: Rows = getattr(self, name)
-            if not all(map(is_frozen, (rows.start, rows.column, rows.weight))):
+            rows: CSR = getattr(self, name)
+            if not all(map(is_frozen, (rows.indptr, rows.indices, rows.data))):
                 vars(self)[name] = rows = rows.checked(name)
             if (rows.height, rows.width) != (n_pairs, self.pairs.n_states):
                 raise SojournError(f"{name} needs a row for each pair and a column for each state")
@@ -85,19 +86,19 @@ class PairModels:
     def backup(self, v: np.ndarray) -> np.ndarray:
         """[P]: r^o + p^o V. It is NaN for a pair that can lead to where `v` is not finite."""
         finite = np.isfinite(v)
-        q = self.reward + self.transition.times(np.where(finite, v, 0.0))
+        q = bellman_backup(self.reward, self.transition, np.where(finite, v, 0.0))
         if not finite.all():
             q[self.leads_to(~finite)] = np.nan
         return q
 
     def leads_to(self, states: np.ndarray) -> np.ndarray:
         """[P]: whether each pair can end in the mask `states`."""
-        return self.transition.times(states) > 0
+        return self.transition.matvec(states) > 0
 
     def entered(self) -> np.ndarray:
         """[S]: whether any pair can end in each state."""
         rows = self.transition
-        return np.bincount(rows.columns(), rows.weight, rows.width) > 0
+        return np.bincount(rows.column_indices(), rows.data, rows.width) > 0
 
     def take(self, kept: np.ndarray) -> Self:
         """The rows in the mask `kept`."""
@@ -126,9 +127,9 @@ class PairModels:
         def numbers(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             return np.concatenate([first, second])[order]
 
-        def matrix(first: Rows, second: Rows) -> Rows:
-            stacked = sparse.vstack([first.sparse(), second.sparse()], "csr")
-            return Rows.of(stacked).take(order).frozen()
+        def matrix(first: CSR, second: CSR) -> CSR:
+            stacked = sparse.vstack([first.to_sparse(), second.to_sparse()], "csr")
+            return CSR.of(stacked).take(order).frozen()
 
         return PairModels(
             pairs=replace(self.pairs, index=index[order]),
@@ -140,7 +141,7 @@ class PairModels:
             exit=matrix(self.exit, other.exit),
         )
 
-    def with_transition(self, transition: Rows, gamma: float) -> Self:
+    def with_transition(self, transition: CSR, gamma: float) -> Self:
         """The same rewards and exits with another p^o, which is taken as exact."""
         return replace(
             self,
@@ -154,10 +155,10 @@ class PairModels:
         others = sparse.diags_array(1.0 - states)
         return replace(
             self,
-            ending=self.ending + self.exit.times(states),
-            kill_probability=self.kill_probability + self.transition.times(states),
-            transition=Rows.of(self.transition.sparse() @ others).frozen(),
-            exit=Rows.of(self.exit.sparse() @ others).frozen(),
+            ending=self.ending + self.exit.matvec(states),
+            kill_probability=self.kill_probability + self.transition.matvec(states),
+            transition=CSR.of(self.transition.to_sparse() @ others).frozen(),
+            exit=CSR.of(self.exit.to_sparse() @ others).frozen(),
             rounding=None,
         )
 
@@ -207,21 +208,14 @@ class Unfinished:
         """
         valued = np.isfinite(v)
         ceiling = max(self.ceiling, v[valued].max(initial=-np.inf))
-        open_share = self.unresolved + self.seen.transition.times(~valued)
+        open_share = self.unresolved + self.seen.transition.matvec(~valued)
         at_best = self.seen.backup(np.where(valued, v, 0.0)) + open_share * ceiling
         return ~(at_best <= v[self.seen.pairs.state] + tolerance)
 
 
-def kill_probability(transition: Rows, ending: np.ndarray, gamma: float) -> np.ndarray:
+def kill_probability(transition: CSR, ending: np.ndarray, gamma: float) -> np.ndarray:
     """1 − Σ p^o for each row. Without discount that is `ending`, whose zeros are exact."""
     if gamma == 1:
         return ending
-    row_sums = transition.times(np.ones(transition.width))
+    row_sums = transition.matvec(np.ones(transition.width))
     return np.maximum(1 - row_sums, _LEAST_KILL_PROBABILITY)
-
-
-def total_for_ever(reward: float, discount: float) -> float:
-    """The total of a reward that is repeated without end: r / (1 − discount)."""
-    if discount < 1:
-        return reward / (1 - discount)
-    return 0.0 if reward == 0 else np.copysign(np.inf, reward)

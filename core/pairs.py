@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from .frozen import freeze
-from .rows import Rows, offsets
+from .._util.csr import CSR, offsets
+from .._util.frozen import freeze
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +91,10 @@ class Pairs:
         """[P]: each pair's entry in an [S,O] table."""
         return table[self.state, self.option]
 
-    def spread(self, rows: Rows) -> Rows:
+    def spread(self, rows: CSR) -> CSR:
         """A row for each listed pair as S·O rows, of which the others are empty."""
         if self.is_complete:
             return rows
         start = np.zeros(self.n_states * self.n_options + 1, np.int64)
-        start[self.index + 1] = np.diff(rows.start)
-        return rows._replace(start=np.cumsum(start, out=start), column=rows.columns())
+        start[self.index + 1] = np.diff(rows.indptr)
+        return rows._replace(indptr=np.cumsum(start, out=start), indices=rows.column_indices())

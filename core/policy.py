@@ -5,8 +5,9 @@ from typing import NamedTuple, Self, SupportsIndex
 
 import numpy as np
 
-from .errors import SojournError, check_array, is_distribution, listed
-from .labels import Labels, named
+from .._util.errors import SojournError, listed
+from .._util.labels import Labels, named
+from .._util.validation import check_array, is_distribution
 from .pairs import Pairs
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .rows import Rows, Sparse
+from .._util.csr import CSR, Sparse
 
 # The unit roundoff u: the largest relative error of one operation on 64-bit floats.
 ROUNDING = 2.0**-53
@@ -60,7 +60,7 @@ class RoundingError(NamedTuple):
         )
 
 
-def summing_error(rows: Rows) -> float:
+def summing_error(rows: CSR) -> float:
     """A bound on the error of a weighted sum over any one row, as a share of its terms' sizes."""
-    longest = int(np.diff(rows.start).max(initial=0))
+    longest = int(np.diff(rows.indptr).max(initial=0))
     return (longest + 1) * ROUNDING

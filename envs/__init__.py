@@ -2,16 +2,16 @@
 
 from functools import partial
 
-from .dosing import Dosing
-from .fixed_discount import FixedDiscount
-from .grid import FourRooms, GridWorld, Rooms, rooms_map
-from .icu_sepsis import ICUSepsis
-from .monitoring import Monitoring
-from .options_wrapper import OptionsWrapper
-from .sepsis import Sepsis
-from .tables import to_mdp
-from .tabular import TabularEnv
+from .suite.dosing import Dosing
+from .suite.grid import FourRooms, GridWorld, Rooms, rooms_map
+from .suite.icu_sepsis import ICUSepsis
+from .suite.monitoring import Monitoring
+from .suite.sepsis import Sepsis
+from .tabular_env import TabularEnv
+from .to_table import to_mdp
 from .vector import TabularVectorEnv, vectorize
+from .wrappers.fixed_discount import FixedDiscount
+from .wrappers.options_wrapper import OptionsWrapper
 
 __all__ = [
     "Dosing",

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from ..core.errors import SojournError, check_count, check_number
-from ..core.rollouts import same_discount
-from .tables import layers
+from .._util.errors import SojournError
+from .._util.validation import check_count, check_number
+from ..core.trajectories import same_discount
+from .to_table import layers
 
 TIMING_KEYS = ("duration", "discount", "raw_reward", "censored")
 _LONGEST = 2**30

@@ -7,9 +7,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.toy_text import TaxiEnv
 
-from ..core.errors import SojournError, check_mask
-from .tables import draws_from_table, keeps_numbering, layers, only_watches
-from .tabular import TabularEnv
+from .._util.errors import SojournError
+from .._util.validation import check_mask
+from .tabular_env import TabularEnv
+from .to_table import draws_from_table, keeps_numbering, layers, only_watches
 
 _ADVICE = "give the outermost wrapper an action_masks() method over its own actions"
 

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..core.errors import SojournError
+from .._util.errors import SojournError
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,14 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from ..core.draws import stream
-from ..core.errors import SojournError, as_array, check_array, check_count, unknown_name
-from ..core.jit import entry
-from ..core.labels import position
-from ..core.sampler import Sampler, draw_outcome, draw_start, sampler
-from .sepsis import _HiddenDiabetes
-from .tabular import TabularEnv
+from .._util.errors import SojournError, unknown_name
+from .._util.jit import jit_entry
+from .._util.labels import position
+from .._util.random import stream
+from .._util.validation import as_array, check_array, check_count
+from .sampler import Sampler, draw_outcome, draw_start, sampler
+from .suite.sepsis import _HiddenDiabetes
+from .tabular_env import TabularEnv
 
 
 class TabularVectorEnv(gym.vector.VectorEnv):
@@ -168,7 +169,7 @@ def vectorize(
     return TabularVectorEnv(make(**settings), num_envs, max_episode_steps, autoreset_mode)
 
 
-@entry
+@jit_entry
 def _draw_starts(
     table: Sampler, streams: np.ndarray, states: np.ndarray, chosen: np.ndarray
 ) -> None:
@@ -177,7 +178,7 @@ def _draw_starts(
             states[copy] = draw_start(table, streams[copy])
 
 
-@entry
+@jit_entry
 def _step(
     guide: np.ndarray,
     outcomes: np.ndarray,

@@ -1,14 +1,14 @@
 """From rollouts and logs to option models, with intervals, and what their errors cost."""
 
-from .assumption import AssumptionCheck, check_semi_markov
-from .certainty import certainty_equivalent
+from ..simulation.collect import rollout
+from .certainty_equivalence import certainty_equivalent
+from .diagnostics.duration_sensitivity import sensitivity
+from .diagnostics.error_propagation import propagate, regret
+from .diagnostics.semi_markov_test import AssumptionCheck, check_semi_markov
 from .fit import Fit
-from .intra_option import intra_option
+from .from_runs import discount_once, expected_duration, monte_carlo
+from .intra_option_model import intra_option
 from .logs import read_log
-from .monte_carlo import discount_once, expected_duration, monte_carlo
-from .propagate import propagate, regret
-from .rollout import rollout
-from .sensitivity import sensitivity
 
 __all__ = [
     "AssumptionCheck",

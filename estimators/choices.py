@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..core.errors import SojournError
-from ..core.graphs import leading_to
-from ..core.labels import named
-from ..core.model import OptionModel
+from .._util.errors import SojournError
+from .._util.graphs import leading_to
+from .._util.labels import named
+from ..core.option_model import OptionModel
 from ..core.pair_models import RIVAL_RUNS, PairModels, Unfinished
-from ..planners.values import solve, ties
+from ..planners.infinite_horizon import solve, ties
 
 # An unfinished pair must be able to win by more than this share of the ceiling. A tie is no win.
 _TIE = 1e-9
@@ -140,7 +140,7 @@ def _open_states(
 
 def _leading_to(models: PairModels, targets: np.ndarray) -> np.ndarray:
     """[S]: the states from which these pairs can reach the mask `targets`."""
-    moves = models.transition.sparse().tocoo()
+    moves = models.transition.to_sparse().tocoo()
     edges = models.pairs.state[moves.row], moves.col
     graph = sparse.csr_array((moves.data, edges), shape=(len(targets), len(targets)))
     return leading_to(graph, targets)

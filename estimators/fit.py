@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.errors import SojournError
-from ..core.frozen import freeze
-from ..core.labels import labelled, position
-from ..core.model import OptionModel
-from .intervals import Bootstrap, Evidence, q_limits, reward_limits, transition_limits
-from .ranges import Extremes, check_range
+from .._util.errors import SojournError
+from .._util.frozen import freeze
+from .._util.labels import labelled, position
+from ..core.option_model import OptionModel
+from .uncertainty.bootstrap import Bootstrap, Evidence, q_limits, reward_limits, transition_limits
+from .uncertainty.return_bounds import Extremes, check_range
 
 Interval = tuple[np.ndarray, np.ndarray]
 

@@ -9,22 +9,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.empirical import fitted_mdp, tally
-from ..core.errors import SojournError
-from ..core.law_models import LawModels
+from .._util.errors import SojournError
+from ..core.counts import count_transitions, fitted_mdp
 from ..core.mdp import MDP
-from ..core.model import OptionModel
-from ..core.option_table import TabledOption
-from ..core.pair_models import RIVAL_RUNS, Unfinished, total_for_ever
+from ..core.option_model import OptionModel
+from ..core.outcome_models import OutcomeModels
+from ..core.pair_models import RIVAL_RUNS, Unfinished
 from ..core.pairs import Pairs
 from ..core.policy import normalised
-from ..core.rollouts import Rollouts
-from ..planners.models import assemble, single_option_model
-from ..planners.optimum import Divergent
+from ..core.tabular_option import TabularOption
+from ..core.trajectories import Rollouts
+from ..equations.planning import perpetuity
+from ..planners.exact_models.assembly import assemble, single_option_model
+from ..planners.solvers import Divergent
 
 
 def model_of_runs(
-    data: Rollouts, models: LawModels, runs: np.ndarray, gamma: float, best_reward: float | None
+    data: Rollouts, models: OutcomeModels, runs: np.ndarray, gamma: float, best_reward: float | None
 ) -> OptionModel:
     """The fitted model, with what is known of its unfinished pairs.
 
@@ -66,9 +67,9 @@ def _ceiling(data: Rollouts, gamma: float, discount: float, best_reward: float |
     for name, paid in columns.items():
         best = max(0.0, paid.max() if best_reward is None else best_reward)
         if name == "reward_rate":
-            ceiling += total_for_ever(best, gamma)
+            ceiling += perpetuity(best, gamma)
         elif (paid[~terminated] > 0).any():
-            ceiling += total_for_ever(best, discount)
+            ceiling += perpetuity(best, discount)
         else:
             ceiling += best
     return ceiling
@@ -84,9 +85,9 @@ def _with_continued_runs(model: OptionModel, data: Rollouts, unfinished: Unfinis
         steps, domain = data.require_steps("continuing a cut run")
     except SojournError:  # the steps were themselves options, and hide the primitive ones
         return replace(model, unfinished=unfinished)
-    counts = tally(steps, domain)
+    counts = count_transitions(steps, domain)
     mdp = fitted_mdp(counts, domain)
-    tried = counts.tries(domain).reshape(domain.feasible.shape) > 0
+    tried = counts.visit_counts(domain).reshape(domain.feasible.shape) > 0
 
     followed, option_models = [], []
     still_rivals = np.zeros(len(pairs), bool)
@@ -106,8 +107,8 @@ def _with_continued_runs(model: OptionModel, data: Rollouts, unfinished: Unfinis
 
 
 def _as_far_as_recorded(
-    option: TabledOption, tried: np.ndarray, starts: np.ndarray
-) -> TabledOption:
+    option: TabularOption, tried: np.ndarray, starts: np.ndarray
+) -> TabularOption:
     """The option from `starts`, taking only actions that were `tried` [S,A].
 
     Where it has none left, it stops, and the value of that state takes over.
@@ -127,7 +128,7 @@ def _as_far_as_recorded(
     )
 
 
-def _can_gain(mdp: MDP, option: TabledOption) -> bool:
+def _can_gain(mdp: MDP, option: TabularOption) -> bool:
     """Whether any step of the option pays without ending the episode."""
-    rows = option.action_weights(option.region(mdp), mdp.n_actions).indices
+    rows = option.action_weights(option.reachable_states(mdp), mdp.n_actions).indices
     return bool(((mdp.reward > 0) & (mdp.ending < 1)).ravel()[rows].any())

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import plots
-    from .estimation import estimate
-    from .report import Findings
+    from .reporting.log_report import estimate
+    from .reporting.report import Findings
     from .running.runner import StudyFailed, run
     from .study import Setting, Study
 
 __all__ = ["Findings", "Setting", "Study", "StudyFailed", "estimate", "plots", "run"]
 
 _HOMES = {
-    "Findings": "report",
+    "Findings": "reporting.report",
     "Setting": "study",
     "Study": "study",
     "StudyFailed": "running.runner",
-    "estimate": "estimation",
+    "estimate": "reporting.log_report",
     "run": "running.runner",
 }
 

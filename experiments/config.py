@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from ..core.errors import SojournError, unknown_name
-from ..core.text import read_text
+from .._util.errors import SojournError, unknown_name
+from .._util.text import read_text
 
 
 class Schema(BaseModel):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.model import OptionModel
+from ..core.option_model import OptionModel
 
 Row = dict[str, Any]
 # The axis labels of what `model_errors` measures.

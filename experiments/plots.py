@@ -11,11 +11,12 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from ..core.errors import SojournError, check_array
+from .._util.errors import SojournError
+from .._util.validation import check_array
 from ..core.option import Option
-from ..envs.grid import MOVES, GridWorld
-from ..envs.tables import domain_of
-from ..planners.models import tabulate_over
+from ..core.tabular_option import tabulate_over
+from ..envs.suite.grid import MOVES, GridWorld
+from ..envs.to_table import domain_of
 from .measures import only
 
 __all__ = ["duration_law", "learning_curve", "panels", "policy_map", "value_map"]

@@ -11,10 +11,10 @@ from typing import Any
 import pandas as pd
 from pydantic import Field
 
-from ..core.errors import SojournError, unknown_name
+from .._util.errors import SojournError, unknown_name
 from . import studies
 from .config import Schema
-from .report import Findings
+from .reporting.report import Findings
 
 # What turns module:name into an object. A run puts in its own, which records what was named.
 RESOLVER: ContextVar[Callable[[str], object]] = ContextVar("resolver", default=pkgutil.resolve_name)
@@ -52,8 +52,9 @@ class Study:
 
 
 def study_names() -> list[str]:
-    """Each file in `studies` is one."""
-    return [found.name.replace("_", "-") for found in pkgutil.iter_modules(studies.__path__)]
+    """Each file in `studies` is one, unless its name starts with an underscore."""
+    names = [found.name for found in pkgutil.iter_modules(studies.__path__)]
+    return [name.replace("_", "-") for name in names if not name.startswith("_")]
 
 
 def find_study(name: str) -> Study:

@@ -1,11 +1,11 @@
 """Ways to make options. Each returns plain `Option`s."""
 
+from .actions import primitives
 from .discovery import betweenness, eigenoptions
-from .hallways import hallways
-from .primitives import primitives
-from .protocol import protocol
-from .standard import navigation, standard, unsupported_share
-from .subgoal import subgoal
+from .doors import hallways
+from .protocols import protocol
+from .standard_sets import navigation, standard, unsupported_share
+from .subgoals import subgoal
 
 __all__ = [
     "betweenness",

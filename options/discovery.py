@@ -8,15 +8,15 @@ from scipy import linalg, sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import eigsh
 
-from ..core.empirical import fitted_mdp, tally
-from ..core.errors import SojournError, check_count, check_number
+from .._util.csr import CSR, Sparse
+from .._util.errors import SojournError
+from .._util.validation import check_count, check_number
+from ..core.counts import count_transitions, fitted_mdp
 from ..core.mdp import MDP
 from ..core.option import Option
-from ..core.rollouts import Rollouts
-from ..core.rows import Rows, Sparse
-from ..planners.optimum import optimum
-from ..planners.problem import Problem
-from .subgoal import subgoal
+from ..core.trajectories import Rollouts
+from ..planners.solvers import BellmanProblem, solve_bellman
+from .subgoals import subgoal
 
 MAX_BETWEENNESS_STATES = 50_000
 
@@ -99,10 +99,10 @@ def _state_graph(source: MDP | Rollouts) -> tuple[MDP, Sparse]:
     """The MDP, and which of its states one step joins, in either direction."""
     if isinstance(source, Rollouts):
         steps, domain = source.require_steps("finding options")
-        source = fitted_mdp(tally(steps, domain), domain)
+        source = fitted_mdp(count_transitions(steps, domain), domain)
     if not isinstance(source, MDP):
         raise SojournError(f"source must be an MDP or Rollouts, not {type(source).__name__}")
-    moves = source.outcomes.sparse().tocoo()
+    moves = source.outcomes.to_sparse().tocoo()
     state, to = moves.row // source.n_actions, moves.col
     ends = np.array([state, to], np.int32)[:, state != to]
     shape = source.n_states, source.n_states
@@ -116,10 +116,10 @@ def _climb(mdp: MDP, height: np.ndarray, gamma: float, name: str) -> Option:
     # Column 0 is to stop, which is worth 0, and the others are the actions.
     state, column = np.nonzero(np.column_stack([np.ones(mdp.n_states, bool), mdp.feasible]))
     acts, pairs = column > 0, state * mdp.n_actions + np.maximum(column - 1, 0)
-    gain = acts * (mdp.outcomes.times(height)[pairs] - height[state])
+    gain = acts * (mdp.outcomes.matvec(height)[pairs] - height[state])
     moves = sparse.diags_array(gamma * acts) @ mdp.transition[pairs]
-    problem = Problem.of(state, gain, 1 - moves.sum(axis=1), Rows.of(moves))
-    best = optimum(problem, 1e-9, str)
+    problem = BellmanProblem.of(state, gain, 1 - moves.sum(axis=1), CSR.of(moves))
+    best = solve_bellman(problem, 1e-9, str)
     running = (best.v > 2e-9) & acts[best.choice]
     policy = np.where(running, column[best.choice] - 1, mdp.feasible.argmax(axis=1))
     return Option(policy, 1.0 - running, running, name=name)

@@ -1,13 +1,13 @@
 """Exact models and values. Each answer comes with a proven bound, or is refused."""
 
-from .backward import HorizonSolution
-from .horizon import solve_horizon
+from .exact_models.assembly import option_model, time_share
+from .finite_horizon.horizon import solve_horizon
+from .finite_horizon.solution import HorizonSolution
+from .finite_horizon.stages import Stage, solve_stages
+from .infinite_horizon import Evaluation, Solution, evaluate, solve
 from .interruption import Interrupted, evaluate_interrupted, solve_interrupted
-from .models import option_model, time_share
-from .optimum import Divergent
-from .outcomes import joint_law, outcomes
-from .stages import Stage, solve_stages
-from .values import Evaluation, Solution, evaluate, solve
+from .outcome_distributions import joint_law, outcomes
+from .solvers import Divergent
 
 __all__ = [
     "Divergent",

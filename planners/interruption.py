@@ -1,34 +1,50 @@
-"""Values when a running option may be stopped in order to choose again."""
+"""Values when a running option may be stopped in order to choose again.
+
+Both planners work on the augmented MDP, in which a running option is a node of its own. To stop it
+is to take, in that node, a row of the decision in the same state.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..core.chain import Chain, flat_chain
-from ..core.errors import check_gamma
-from ..core.labels import labelled, named
+from .._util.csr import CSR, Sparse, concatenated_ranges, offsets
+from .._util.labels import Labels, labelled, named
+from .._util.validation import check_gamma
+from ..core.augmented_mdp import AugmentedMDP, augmented_mdp
 from ..core.mdp import MDP
 from ..core.option import Option
-from ..core.option_table import TabledOption, availability, stranded
-from ..core.policy import policy_matrix
-from ..core.rows import Rows, Sparse
-from .models import tabulate_over
-from .optimum import optimum
-from .problem import Answer, Problem
-from .step_rounding import chain_rounding
+from ..core.policy import LabelledPolicy, policy_matrix
+from ..core.rounding import RoundingError
+from ..core.tabular_option import TabularOption, availability, no_available_option, tabulate_over
+from ..equations.planning import bellman_backup
+from .exact_models.step_rounding import augmented_rounding
+from .infinite_horizon import Solution
+from .solvers import BellmanProblem, BoundedSolution, solve_bellman
+
+_NO_ROW = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Interrupted:
-    """`v` [S] and `q` [S,O] with interruption, and the `policy` that chooses at decisions.
+    """Values with interruption.
 
-    `stops` lists each `state` and `option` at which a run is stopped. For an option with a
-    timeout, `steps_run` says when; it is missing for the others, which stop whenever they get
-    there.
+    Attributes
+    ----------
+    v : ndarray, shape (S,)
+    q : ndarray, shape (S, O)
+    policy : ndarray, shape (S,) or (S, O)
+        What is chosen at decisions.
+    stops : DataFrame
+        Each `state` and `option` at which a run is stopped. For an option with a timeout,
+        `steps_run` says when. It is missing for the others, which stop whenever they get there.
+    error_bound : float
+        How far `v` can be from the true values.
     """
 
     v: np.ndarray
@@ -38,98 +54,200 @@ class Interrupted:
     error_bound: float
 
 
-def evaluate_interrupted(
-    mdp: MDP, options: Sequence[Option], gamma: float, policy: Any, tol: float | None = 1e-8
-) -> Interrupted:
-    """The value of `policy` when options stop once going on is worth less than choosing again.
+class _Task(NamedTuple):
+    """What is asked, with the augmented MDP of its options."""
 
-    Both sides of that comparison are the policy's values without interruption.
+    augmented: AugmentedMDP
+    rounding: RoundingError
+    options: Sequence[TabularOption]
+    available: np.ndarray  # [S,O]
+    state_labels: Labels
+    option_labels: Labels
+    gamma: float
+    tol: float | None
+
+    def can_be_stopped(self) -> np.ndarray:
+        """By node: whether an option is running there, and another could start."""
+        has_option = np.asarray(self.available.any(axis=1))
+        return (self.augmented.steps_run > 0) & has_option[self.augmented.state]
+
+
+class _Choices(NamedTuple):
+    """In each `node`, one may take that `row` of the augmented MDP."""
+
+    node: np.ndarray
+    row: np.ndarray
+
+
+def evaluate_interrupted(
+    mdp: MDP,
+    options: Sequence[Option],
+    gamma: float,
+    policy: ArrayLike | Solution,
+    tol: float | None = 1e-8,
+) -> Interrupted:
+    """The values of a policy when options stop once going on is worth less than choosing again.
+
+    Both sides of that comparison are the policy's values without interruption. By the interruption
+    theorem of Sutton, Precup and Singh (1999), no state then loses value.
+
+    Parameters
+    ----------
+    mdp : MDP
+    options : sequence of Option
+    gamma : float
+    policy : array_like of shape (S,) or (S, O), or Solution
+        Options, or their probabilities.
+    tol : float or None
+        As for `solve`.
+
+    Returns
+    -------
+    Interrupted
     """
-    flat = _Flat(mdp, tabulate_over(mdp, options), check_gamma(gamma), tol)
-    chain = flat.chain
-    chance = policy_matrix(policy, flat.available, mdp.state_labels, flat.labels)
-    weight = np.where(flat.starting, chance[chain.state[chain.node], chain.option], 1.0)
-    rows = np.arange(len(weight))
-    mixture = sparse.csr_array((weight, (chain.node, rows)), shape=(len(chain.state), len(rows)))
-    nodes = np.arange(len(chain.state))
-    plain = flat.solve(nodes, mixture)
-    stopped = (plain.v < plain.v[chain.state] - 2 * plain.bound) & flat.may_stop
-    answer = flat.solve(nodes, mixture[np.where(stopped, chain.state, nodes)])
-    certain = np.ndim(policy) != 2
-    followed = np.where(chance.any(axis=1), chance.argmax(axis=1), -1) if certain else chance
-    return flat.result(answer, followed, stopped)
+    task = _task(mdp, tabulate_over(mdp, options), check_gamma(gamma), tol)
+    augmented = task.augmented
+    probability = policy_matrix(policy, task.available, task.state_labels, task.option_labels)
+    of_starting = probability[augmented.state[augmented.node], augmented.option]
+    row_probability = np.where(augmented.starts_option, of_starting, 1.0)
+    rows_followed = sparse.csr_array(
+        (row_probability, (augmented.node, np.arange(augmented.n_rows))),
+        shape=(augmented.n_nodes, augmented.n_rows),
+    )
+    nodes = np.arange(augmented.n_nodes)
+    uninterrupted = _solve(task, nodes, rows_followed)
+
+    choosing_again = uninterrupted.v[augmented.state]
+    stopped = task.can_be_stopped() & (uninterrupted.v < choosing_again - 2 * uninterrupted.bound)
+    acts_as = np.where(stopped, augmented.state, nodes)
+    interrupted = _solve(task, nodes, rows_followed[acts_as])
+    if isinstance(policy, Solution) or np.ndim(policy) == 1:
+        chosen = np.where(probability.any(axis=1), probability.argmax(axis=1), -1)
+        return _result(task, interrupted, chosen, stopped)
+    return _result(task, interrupted, probability, stopped)
 
 
 def solve_interrupted(
     mdp: MDP, options: Sequence[Option], gamma: float, tol: float | None = 1e-8
 ) -> Interrupted:
-    """The best values when both the choices and the stopping are optimal."""
-    return tabled_interrupted(mdp, tabulate_over(mdp, options), check_gamma(gamma), tol)
+    """The best values when both the choices and the stopping are optimal.
+
+    An option that arrives in a state is then worth `equations.interrupted_arrival_value`.
+
+    Parameters
+    ----------
+    mdp : MDP
+    options : sequence of Option
+    gamma : float
+    tol : float or None
+        As for `solve`.
+
+    Returns
+    -------
+    Interrupted
+    """
+    return solve_tabular_interrupted(mdp, tabulate_over(mdp, options), check_gamma(gamma), tol)
 
 
-def tabled_interrupted(
-    mdp: MDP, options: list[TabledOption], gamma: float, tol: float | None
+def solve_tabular_interrupted(
+    mdp: MDP, options: Sequence[TabularOption], gamma: float, tol: float | None
 ) -> Interrupted:
-    flat = _Flat(mdp, options, gamma, tol)
-    chain, n_rows = flat.chain, len(flat.chain.node)
-    # A running option can go on, or take any row of the decision in its state.
-    own = sparse.csr_array(
-        (np.ones(n_rows), (chain.node, np.arange(n_rows))), (len(chain.state), n_rows)
-    )
-    empty = sparse.csr_array(own[: mdp.n_states].shape)
-    choices = sparse.hstack([own, sparse.vstack([empty, own[chain.state[mdp.n_states :]]])]).tocsr()
-    idle = np.flatnonzero(np.diff(choices.indptr) == 0)
-    node = np.concatenate([Rows.of(choices).owners(), idle])
+    task = _task(mdp, options, gamma, tol)
+    augmented = task.augmented
+    # Going on comes first, so that a tie does not stop an option.
+    kinds = continue_choices(augmented), switch_choices(augmented), _idle_choices(augmented)
+    node = np.concatenate([choices.node for choices in kinds])
     order = np.argsort(node, kind="stable")
-    row = np.concatenate([choices.indices % max(n_rows, 1), np.full(len(idle), n_rows)])[order]
-    answer = flat.solve(node[order], sparse.eye_array(n_rows + 1, n_rows, format="csr")[row])
-    taken = row[answer.choice]
-    stopped = flat.may_stop & (np.append(chain.node, -1)[taken] != np.arange(len(taken)))
-    return flat.result(answer, np.append(chain.option, -1)[taken[: mdp.n_states]], stopped)
+    row = np.concatenate([choices.row for choices in kinds])[order]
+    acting = np.flatnonzero(row != _NO_ROW)
+    row_of_choice = sparse.csr_array(
+        (np.ones(len(acting)), (acting, row[acting])), shape=(len(row), augmented.n_rows)
+    )
+    solution = _solve(task, node[order], row_of_choice)
+
+    row_taken = row[solution.choice]
+    starts_option = np.append(augmented.starts_option, False)[row_taken]  # `_NO_ROW` is the last
+    option = np.append(augmented.option, -1)[row_taken]
+    stopped = task.can_be_stopped() & starts_option
+    return _result(task, solution, option[: augmented.n_states], stopped)
 
 
-class _Flat:
-    """The flat chain of a set of options, and how to solve problems made of its rows."""
+def continue_choices(augmented: AugmentedMDP) -> _Choices:
+    """Each node's own rows: a decision starts an option, and a running option goes on."""
+    return _Choices(node=augmented.node, row=np.arange(augmented.n_rows))
 
-    def __init__(
-        self, mdp: MDP, options: list[TabledOption], gamma: float, tol: float | None
-    ) -> None:
-        self.mdp, self.options, self.gamma, self.tol = mdp, options, gamma, tol
-        self.chain: Chain = flat_chain(mdp, options)
-        self.rounding = chain_rounding(mdp, options, self.chain)
-        self.available, self.labels = availability(options), [option.label for option in options]
-        self.starting = self.chain.node < mdp.n_states
-        deciding: Any = self.available.any(axis=1)
-        self.may_stop = (self.chain.steps_run > 0) & deciding[self.chain.state]
-        if (lost := (self.chain.moves.sum(axis=0)[: mdp.n_states] > 0) & ~deciding).any():
-            raise stranded(named(mdp.state_labels, lost))
 
-    def solve(self, node: np.ndarray, mixture: Sparse) -> Answer:
-        """Each choice is a mixture of rows of the chain. An empty one just ends."""
-        chain, gamma = self.chain, self.gamma
-        leak = mixture @ (1 - gamma + gamma * chain.ending) + (mixture.sum(axis=1) == 0)
-        problem = Problem.of(
-            node, mixture @ chain.reward, leak, Rows.of(gamma * mixture @ chain.moves)
-        )
-        labels = self.mdp.state_labels
-        return optimum(
-            problem,
-            self.tol,
-            lambda nodes: named(labels, np.unique(chain.state[nodes])),
-            self.rounding.mixed(mixture, chain.reward),
-        )
+def switch_choices(augmented: AugmentedMDP) -> _Choices:
+    """A running option may instead take any row of the decision in its state."""
+    first_row = offsets(augmented.node, augmented.n_nodes)
+    running = np.arange(augmented.n_states, augmented.n_nodes)
+    decision = augmented.state[running]
+    n_options = np.diff(first_row)[decision]
+    return _Choices(
+        node=np.repeat(running, n_options), row=concatenated_ranges(first_row[decision], n_options)
+    )
 
-    def result(self, answer: Answer, policy: np.ndarray, stopped: np.ndarray) -> Interrupted:
-        chain, starting = self.chain, self.starting
-        q = np.full(self.available.shape, -np.inf)
-        backed = chain.reward + self.gamma * (chain.moves @ answer.v)
-        q[chain.node[starting], chain.option[starting]] = backed[starting]
-        v = np.where(self.available.any(axis=1), answer.v[: len(q)], -np.inf)
-        option = chain.option[stopped[chain.node]]
-        counts = np.array([each.timeout is not None for each in self.options])[option]
-        stops = {
-            "state": labelled(chain.state[stopped], self.mdp.state_labels),
-            "option": labelled(option, self.labels),
-            "steps_run": pd.Series(chain.steps_run[stopped], dtype="Int64").where(counts),
-        }
-        return Interrupted(v, q, policy, pd.DataFrame(stops), answer.bound)
+
+def _idle_choices(augmented: AugmentedMDP) -> _Choices:
+    """A solver needs a choice in every node, even in a state where no option is available."""
+    idle = np.setdiff1d(np.arange(augmented.n_states), augmented.node)
+    return _Choices(node=idle, row=np.full(len(idle), _NO_ROW))
+
+
+def _task(mdp: MDP, options: Sequence[TabularOption], gamma: float, tol: float | None) -> _Task:
+    augmented = augmented_mdp(mdp, options)
+    available = availability(options)
+    decision_arises = augmented.moves.sum(axis=0)[: mdp.n_states] > 0
+    no_option = decision_arises & ~available.any(axis=1)
+    if no_option.any():
+        raise no_available_option(named(mdp.state_labels, no_option))
+    return _Task(
+        augmented=augmented,
+        rounding=augmented_rounding(mdp, options, augmented),
+        options=options,
+        available=available,
+        state_labels=mdp.state_labels,
+        option_labels=tuple(option.label for option in options),
+        gamma=gamma,
+        tol=tol,
+    )
+
+
+def _solve(task: _Task, node: np.ndarray, mixture: Sparse) -> BoundedSolution:
+    """Choice i belongs to `node[i]`, and mixes the rows by `mixture[i]`. An empty one ends."""
+    augmented, gamma = task.augmented, task.gamma
+    is_empty = mixture.sum(axis=1) == 0
+    problem = BellmanProblem.of(
+        node=node,
+        reward=mixture @ augmented.reward,
+        kill_probability=mixture @ (1 - gamma + gamma * augmented.ending) + is_empty,
+        transition=CSR.of(gamma * mixture @ augmented.moves),
+    )
+
+    def name(nodes: np.ndarray) -> str:
+        return named(task.state_labels, np.unique(augmented.state[nodes]))
+
+    return solve_bellman(problem, task.tol, name, task.rounding.mixed(mixture, augmented.reward))
+
+
+def _result(
+    task: _Task, solution: BoundedSolution, policy: np.ndarray, stopped: np.ndarray
+) -> Interrupted:
+    """`stopped` marks the nodes in which a running option is stopped."""
+    augmented = task.augmented
+    starts = augmented.starts_option
+    row_values = bellman_backup(augmented.reward, task.gamma * augmented.moves, solution.v)
+    q = np.full(task.available.shape, -np.inf)
+    q[augmented.node[starts], augmented.option[starts]] = row_values[starts]
+    v = np.where(task.available.any(axis=1), solution.v[: augmented.n_states], -np.inf)
+    if policy.ndim == 1:
+        policy = LabelledPolicy.of(policy, task.state_labels, task.option_labels)
+
+    option = augmented.option[stopped[augmented.node]]  # a running option's node has one row
+    has_timeout = np.array([each.timeout is not None for each in task.options])[option]
+    stops = {
+        "state": labelled(augmented.state[stopped], task.state_labels),
+        "option": labelled(option, task.option_labels),
+        "steps_run": pd.Series(augmented.steps_run[stopped], dtype="Int64").where(has_timeout),
+    }
+    return Interrupted(v, q, policy, pd.DataFrame(stops), solution.bound)

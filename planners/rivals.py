@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.errors import SojournError
-from ..core.model import OptionModel
+from .._util.errors import SojournError
+from ..core.option_model import OptionModel
 from ..core.pair_models import MAX_UNRESOLVED, RIVAL_RUNS, Unfinished
 
 
@@ -22,7 +22,7 @@ def with_continued_runs(model: OptionModel, valued: np.ndarray) -> OptionModel:
     valued = valued | model.known_pairs.pairs.listed_states()
     while True:
         unvalued = ~(valued | continued.pairs.listed_states())
-        usable = continued.transition.times(unvalued) <= MAX_UNRESOLVED
+        usable = continued.transition.matvec(unvalued) <= MAX_UNRESOLVED
         if usable.all():
             known_pairs = model.known_pairs.joined(continued.ending_in(unvalued))
             return replace(model, known_pairs=known_pairs, continued=None)

@@ -12,8 +12,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..core.errors import SojournError
-from ..envs.tables import stack
+from .._util.errors import SojournError
+from ..envs.to_table import stack
 from .links import BUILT_IN_METHODS, ById, Links, is_a, names_in
 
 _USE_A_FACTORY = "pass a function that makes the environment"

@@ -7,9 +7,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from ..core.draws import uniform
-from ..core.jit import JIT_DISABLED, entry, kernel
-from ..core.sampler import Sampler, draw_outcome, draw_start
+from .._util.jit import JIT_DISABLED, jit_entry, jit_inline
+from .._util.random import uniform
+from ..envs.sampler import Sampler, draw_outcome, draw_start
 from .rule import RESET, STRANDED, Course, after_step, before_step, begin_episode, end_episode
 
 # The outcome to give `_turn` where there is no step to finish.
@@ -92,27 +92,27 @@ def _turn(
     return np.int64(before_step(rule, run))
 
 
-@kernel
+@jit_inline
 def _log_is_full(course: Course, run: Any) -> bool:
     return not len(course.starts) and run.episodes == len(course.episodes)
 
 
-@kernel
+@jit_inline
 def _draw_anywhere(course: Course, run: Any) -> int:
     return course.starts[int(uniform(run.stream) * len(course.starts))]
 
 
-@entry
+@jit_entry
 def draw_anywhere(course: Course) -> int:
     return _draw_anywhere(course, course.run[0])
 
 
-@entry
+@jit_entry
 def begin(course: Course, state: int) -> None:
     begin_episode(course, course.run[0], state)
 
 
-@entry
+@jit_entry
 def give_up_episode(course: Course, duration: int, raw_reward: float) -> None:
     """End the episode with a step from which nothing can be learned."""
     run = course.run[0]
@@ -126,4 +126,4 @@ def give_up_episode(course: Course, duration: int, raw_reward: float) -> None:
 def _compiled(function: Any, rule: type) -> Any:
     """The cache cannot see changes to a rule from outside the package, so those are not cached."""
     ours = rule.__module__.startswith(f"{__name__.partition('.')[0]}.")
-    return entry(function, variant=rule.__name__, cached=ours)
+    return jit_entry(function, variant=rule.__name__, cached=ours)

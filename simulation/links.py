@@ -22,7 +22,7 @@ import gymnasium as gym
 import numpy as np
 
 from ..core.mdp import MDP
-from ..envs.tables import stack
+from ..envs.to_table import stack
 
 ById = dict[int, Any]
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from ..core.jit import KERNEL_OPTIONS, Records, kernel
+from .._util.jit import INLINE_OPTIONS, Records, jit_inline
 
 # What the driver does next.
 ACT, DECIDE, RESET, STRANDED = 0, 1, 2, 3
@@ -86,7 +86,7 @@ def _method(name: str) -> Any:
     def resolve(*types: Any) -> Any:
         return getattr(types[0].instance_class, name)
 
-    options: Any = KERNEL_OPTIONS
+    options: Any = INLINE_OPTIONS
     stub.__name__ = stub.__qualname__ = name
     overload(stub, jit_options=options, strict=False)(resolve)
     return stub
@@ -95,7 +95,7 @@ def _method(name: str) -> Any:
 choose, act, ends, observe = map(_method, ("choose", "act", "ends", "observe"))
 
 
-@kernel
+@jit_inline
 def begin_episode(course: Course, run: Any, state: int) -> None:
     run.state = run.env_state = state
     run.clock, run.episode_reward = 0, 0.0
@@ -104,7 +104,7 @@ def begin_episode(course: Course, run: Any, state: int) -> None:
     run.phase = DECIDE if course.deciding[run.state] else STRANDED
 
 
-@kernel
+@jit_inline
 def before_step(rule: Any, run: Any) -> Any:
     """The action to take, after choosing an option if none is running."""
     if run.phase == DECIDE:
@@ -114,7 +114,7 @@ def before_step(rule: Any, run: Any) -> Any:
     return run.action
 
 
-@kernel
+@jit_inline
 def after_step(
     rule: Any,
     course: Course,
@@ -152,7 +152,7 @@ def after_step(
         end_episode(course, run, terminated)
 
 
-@kernel
+@jit_inline
 def end_episode(course: Course, run: Any, terminated: bool) -> None:
     if not len(course.starts):
         episode = course.episodes[run.episodes]

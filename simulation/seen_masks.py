@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..core.errors import SojournError, listed
-from ..core.option_table import Domain
+from .._util.errors import SojournError, listed
+from ..core.spaces import DiscreteSpaces
 
 
 class SeenMasks:
     """A state allows every action until a visit shows otherwise. It must then never change."""
 
-    def __init__(self, domain: Domain) -> None:
+    def __init__(self, domain: DiscreteSpaces) -> None:
         self._domain = domain
         self.allowed = np.ones(domain.feasible.shape, bool)
         if domain.action_mask is not None:

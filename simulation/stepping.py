@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..core.errors import SojournError
-from ..core.option_table import infeasible, stranded
+from .._util.errors import SojournError
+from ..core.tabular_option import infeasible, no_available_option
 from ..envs.durations import DurationReader, Elapsed, overrun
 from ..envs.masks import MaskReader
 from ..envs.spaces import numbering, reward_value
-from ..envs.tables import layers
-from ..envs.tabular import TabularEnv
+from ..envs.tabular_env import TabularEnv
+from ..envs.to_table import layers
 from .cuts import Outcome
 from .drivers import NO_STEP, begin, draw_anywhere, give_up_episode, turn_function
 from .rule import RESET, STRANDED
 
 if TYPE_CHECKING:
-    from .setting import Simulation
+    from .simulator import Simulation
 
 Info = Mapping[str, Any]
 
@@ -199,7 +199,7 @@ class EnvDriver:
             return
         if getattr(self.rule, "learns_policies", False):
             if not world.masks.allowed[state].any():
-                raise stranded(repr(world.env_domain.state_labels[state]))
+                raise no_available_option(repr(world.env_domain.state_labels[state]))
             return
         for index in world.blocked_in(state):
             option = world.options[index]

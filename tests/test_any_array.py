@@ -254,9 +254,9 @@ def cases():
             "MDP",
             changed("mdp", "outcomes"),
             used_mdp,
-            start=indices(rows.start),
-            column=indices(rows.column),
-            weight=probabilities(rows.weight),
+            indptr=indices(rows.indptr),
+            indices=indices(rows.indices),
+            data=probabilities(rows.data),
         ),
         case(
             "Option",
@@ -292,7 +292,7 @@ def cases():
         ),
         case("OptionModel.backup", w.model.backup, v=numbers(VALUES)),
         case(
-            "OptionModel.from_outcomes",
+            "OutcomeDistribution",
             changed("law"),
             lambda law: used_model(OptionModel.from_outcomes(law, GAMMA)),
             state=indices(w.law.state),
@@ -303,6 +303,7 @@ def cases():
             terminated=mask(w.law.terminated),
             probability=probabilities(w.law.probability),
         ),
+        case("OutcomeDistribution.per_pair", w.law.per_pair, values=numbers(w.law.reward)),
         case(
             "Rollouts",
             changed("data", "runs"),
@@ -531,7 +532,7 @@ def admits_an_array(parameter):
 
 
 ARRAY_LIKE = re.compile(
-    r"ndarray|Array|Law|\bAny\b(?!\])|\bobject\b|(Sequence|Iterable|tuple)\[(int|float)"
+    r"ndarray|Array|\bAny\b(?!\])|\bobject\b|(Sequence|Iterable|tuple)\[(int|float)"
 )
 
 # Public names whose annotations admit an array, but which take none from users.
@@ -641,7 +642,10 @@ RESULTS = {
         lambda w: planners.option_model(w.mdp, options.primitives(w.mdp), GAMMA),
         lambda model: planners.solve(model).q,
     ),
-    "Law": (lambda w: w.law, lambda law: used_model(OptionModel.from_outcomes(law, GAMMA))),
+    "OutcomeDistribution": (
+        lambda w: w.law,
+        lambda law: used_model(OptionModel.from_outcomes(law, GAMMA)),
+    ),
     "Solution": (lambda w: planners.solve(w.model), lambda best: used_model(best.model)),
     "HorizonSolution": (
         lambda w: planners.solve_horizon(w.mdp, w.options, 3),

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import sojourn
-from sojourn.experiments.cli import main
+from sojourn.cli.commands import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

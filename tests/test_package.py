@@ -17,11 +17,23 @@ import pytest
 
 import sojourn
 from sojourn import SojournError, experiments
-from sojourn.core import jit
+from sojourn._util import jit
 
 ROOT = Path(sojourn.__file__).parent
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
-ORDER = ["core", "envs", "simulation", "planners", "options", "estimators", "agents", "experiments"]
+ORDER = [
+    "_util",
+    "equations",
+    "core",
+    "envs",
+    "simulation",
+    "planners",
+    "options",
+    "estimators",
+    "agents",
+    "experiments",
+    "cli",
+]
 
 
 def python(code, folder, **variables):
@@ -71,7 +83,7 @@ def test_every_imported_library_is_declared():
 def test_import_and_help_load_nothing_heavy(tmp_path):
     code = """
 import sys
-from sojourn.experiments.cli import commands
+from sojourn.cli.commands import commands
 commands(["--help"], standalone_mode=False)
 print(*sys.modules)
 """
@@ -99,16 +111,16 @@ def test_editing_a_callee_in_a_new_subfolder_recompiles_its_caller(tmp_path):
     (package / "core/new/deep").mkdir(parents=True)
     shutil.copy(jit.__file__, package / "core")
     (package / "caller.py").write_text("""
-from .core.jit import entry
+from .core.jit import jit_entry
 from .core.new.deep.callee import number
 
-@entry
+@jit_entry
 def answer():
     return number()
 """)
 
     def answer_and_cache_hits(number):
-        callee = f"from ...jit import kernel\nnumber = kernel(lambda: {number})"
+        callee = f"from ...jit import jit_inline\nnumber = jit_inline(lambda: {number})"
         (package / "core/new/deep/callee.py").write_text(callee)
         code = "from twin.caller import answer; print(answer(), len(answer.stats.cache_hits))"
         return python(code, tmp_path, PYTHONDONTWRITEBYTECODE="1").split()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from ...core.errors import SojournError, listed
+from ..._util.errors import SojournError, listed
 from .columns import Condition
 
 NO_VALUE = "#FORMULA WITH NO VALUE"

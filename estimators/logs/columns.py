@@ -7,8 +7,8 @@ from itertools import islice
 
 import pandas as pd
 
-from ...core.errors import SojournError, listed, unknown_name
-from ...core.rollouts import REWARD_COLUMNS
+from ..._util.errors import SojournError, listed, unknown_name
+from ...core.trajectories import REWARD_COLUMNS
 from .vocabulary import Role, role_of
 
 REQUIRED = ("state", "option", "next_state", "duration")

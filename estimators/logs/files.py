@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from ...core.errors import SojournError
-from ...core.text import read_text
+from ..._util.errors import SojournError
+from ..._util.text import read_text
 from .columns import (
     HEADER_WITHIN,
     NUMBERS,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ...core.errors import SojournError
+from ..._util.errors import SojournError
 from .cells import canonical, distinct, factorize, is_broken, refuse_rows
 
 MAX_LABELS = {"state": 1_000_000, "option": 10_000}

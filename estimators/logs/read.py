@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from ...core.errors import SojournError, unknown_name
-from ...core.rollouts import Rollouts
+from ..._util.errors import SojournError, unknown_name
+from ...core.trajectories import Rollouts
 from . import workbooks
 from .columns import Names, Table, check_names
 from .files import frame_table, text_table

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ...core.errors import SojournError, unknown_name
-from ...core.law import check_size
-from ...core.rollouts import REWARD_COLUMNS, Rollouts, Runs
+from ..._util.errors import SojournError, unknown_name
+from ...core.outcome_distribution import check_size
+from ...core.trajectories import REWARD_COLUMNS, Rollouts, Runs
 from .cells import NumberReader, canonical, distinct, is_blank, is_broken, read_flag, refuse_rows
 from .columns import NUMBERS, Table
 from .files import check_rows

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ...core.errors import SojournError
+from ..._util.errors import SojournError
 from .cells import TRUTH, Distinct, canonical, distinct, folded
 from .runs import Log
 from .vocabulary import MISSING_WORDS, Role, squeezed

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from ...core.errors import SojournError
+from ..._util.errors import SojournError
 from .cells import folded, is_broken, refuse_rows
 from .runs import Log
 from .suspect import Suspect, flag_mapping

@@ -7,7 +7,7 @@ import difflib
 import re
 from enum import Enum, auto
 
-from ...core.rollouts import REWARD_COLUMNS
+from ...core.trajectories import REWARD_COLUMNS
 
 
 class Role(Enum):

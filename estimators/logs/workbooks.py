@@ -9,17 +9,9 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from ...core.errors import SojournError, listed, unknown_name
+from ..._util.errors import SojournError, listed, unknown_name
 from .cells import NO_VALUE
-from .columns import (
-    HEADER_WITHIN,
-    NUMBERS,
-    Names,
-    Table,
-    find_header,
-    match_columns,
-    no_header,
-)
+from .columns import HEADER_WITHIN, NUMBERS, Names, Table, find_header, match_columns, no_header
 from .files import check_rows
 
 if TYPE_CHECKING:

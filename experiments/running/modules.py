@@ -17,9 +17,9 @@ from weakref import WeakKeyDictionary
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from ...core.errors import SojournError, listed
-from ..folder import digest
+from ..._util.errors import SojournError, listed
 from .fingerprint import Definition, Fingerprint
+from .folder import digest
 from .reads import unwatched
 from .software import imported_packages, is_users
 

@@ -9,7 +9,7 @@ from functools import cache
 import pandas as pd
 from threadpoolctl import ThreadpoolController
 
-from ...core.errors import SojournError
+from ..._util.errors import SojournError
 from ..study import find_study, located
 from .scope import Inputs, Scope, Shipment, worker_scope
 

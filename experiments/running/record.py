@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
-from ...core.errors import SojournError
-from ..folder import Folder
+from ..._util.errors import SojournError
+from .folder import Folder
 from .scope import Inputs, Scope
 from .software import SOFTWARE, library_version
 

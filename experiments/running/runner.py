@@ -13,15 +13,16 @@ import joblib
 import pandas as pd
 from tqdm.auto import tqdm
 
-from ...core.errors import SojournError, check_count
+from ..._util.errors import SojournError
+from ..._util.validation import check_count
 from ..config import read_toml
-from ..folder import WORK, Folder, claimed, digest, inspect_folder, versions
-from ..report import Findings, as_text, csv_bytes, report_files
-from ..sweep import Point, Sweep, lay_out, merged, one_list_hint, settings_text, texts_in
+from ..reporting.report import Findings, as_text, csv_bytes, report_files
+from .folder import WORK, Folder, claimed, digest, inspect_folder, versions
 from .pieces import Cause, Failed, Piece
 from .record import Record
 from .scope import Scope, caller_scope
 from .software import is_built_in
+from .sweep import Point, Sweep, lay_out, merged, one_list_hint, settings_text, texts_in
 from .workers import outcomes
 
 _FILES = ("results.csv", "report.html")

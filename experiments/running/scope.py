@@ -18,7 +18,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from ..study import RESOLVER
-from ..world import forget_worlds
+from ..task import forget_worlds
 from .fingerprint import Fingerprint
 from .modules import FreshModules, SourceFile, is_only_in_memory
 from .reads import Reads, watched_by

@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 
 import cloudpickle
 
-from ...core.errors import SojournError, listed
+from ..._util.errors import SojournError, listed
 from .modules import is_only_in_memory
 
 

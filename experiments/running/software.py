@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gymnasium.envs.registration import EnvSpec
 
-from ..folder import digest, versions
+from .folder import digest, versions
 
 _SOJOURN = Path(__file__).resolve().parents[2]
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()

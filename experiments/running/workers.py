@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 import joblib
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from ...core.errors import SojournError, require_extra
+from ..._util.errors import SojournError, require_extra
 from .pieces import Cause, Failed, Outcome, Piece, run_piece, run_shipped_piece
 from .scope import Scope, Shipment
 

@@ -9,16 +9,16 @@ import pandas as pd
 from pydantic import Field
 
 from ... import estimators, planners
-from ...core.errors import SojournError
-from ...core.law import Law
-from ...core.model import OptionModel
+from ..._util.errors import SojournError
+from ...core.option_model import OptionModel
+from ...core.outcome_distribution import OutcomeDistribution
 from ...envs import GridWorld
 from .. import plots
-from ..corruption import CORRUPTIONS, Timed
 from ..measures import Row, measured, only, per_state, values_of
-from ..report import Findings
+from ..reporting.report import Findings
 from ..study import Setting, Study
-from ..world import World, world
+from ..task import World, world
+from ._corruption import CORRUPTIONS, Timed
 
 _NEGLIGIBLE = 1e-4
 
@@ -37,7 +37,7 @@ def _timed(here: World) -> Timed:
     return Timed.of(law, raw.reward, here.gamma)
 
 
-def _model(here: World, law: Law) -> OptionModel:
+def _model(here: World, law: OutcomeDistribution) -> OptionModel:
     return replace(OptionModel.from_outcomes(law, here.gamma), offered=here.model.available)
 
 

@@ -10,14 +10,14 @@ import pandas as pd
 from pydantic import Field
 
 from ... import planners
-from ...core.errors import SojournError
-from ...core.labels import position
-from ...core.law import discounted_time
+from ..._util.errors import SojournError
+from ..._util.labels import position
+from ...equations.planning import discounted_time
 from .. import plots
 from ..measures import Row, checkpoints, measured, only, values_of
-from ..report import Findings
+from ..reporting.report import Findings
 from ..study import Setting, Study
-from ..world import world
+from ..task import world
 
 _OPTIONS_SHOWN = 4
 

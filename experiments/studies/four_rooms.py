@@ -19,9 +19,9 @@ from ..measures import (
     per_state,
     values_of,
 )
-from ..report import Findings
+from ..reporting.report import Findings
 from ..study import Study
-from ..world import LearnerSetting, make_agent, world
+from ..task import LearnerSetting, make_agent, world
 
 
 class Settings(LearnerSetting):

@@ -7,9 +7,9 @@ from pydantic import Field
 from ... import planners
 from .. import plots
 from ..measures import Row, measured, only, values_of
-from ..report import Findings
+from ..reporting.report import Findings
 from ..study import Setting, Study
-from ..world import world
+from ..task import world
 
 _STATES_SHOWN = 3  # at each stage
 

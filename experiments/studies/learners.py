@@ -7,9 +7,9 @@ from ... import planners
 from ...core.policy import greedy
 from .. import plots
 from ..measures import Row, checkpoints, episode_lengths, mean_error, measured, values_of
-from ..report import Findings
+from ..reporting.report import Findings
 from ..study import Study
-from ..world import AGENTS, LearnerSetting, make_agent, world
+from ..task import AGENTS, LearnerSetting, make_agent, world
 
 
 def each_seed(setting: LearnerSetting, seed: int) -> list[Row]:

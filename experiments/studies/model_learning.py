@@ -7,12 +7,12 @@ import pandas as pd
 from pydantic import Field
 
 from ... import estimators
-from ...core.labels import as_index
+from ..._util.labels import as_index
 from .. import plots
 from ..measures import MODEL_ERRORS, Row, checkpoints, measured, model_errors, values_of
-from ..report import Findings
+from ..reporting.report import Findings
 from ..study import Setting, Study
-from ..world import World, world
+from ..task import World, world
 
 
 class Settings(Setting):

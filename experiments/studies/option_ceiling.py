@@ -6,15 +6,14 @@ import numpy as np
 import pandas as pd
 
 from ... import options, planners
-from ...core.errors import SojournError
+from ..._util.errors import SojournError
 from ...core.option import Option
-from ...core.option_table import availability
-from ...planners.models import tabulate_over
+from ...core.tabular_option import availability, tabulate_over
 from .. import plots
 from ..measures import Row, checkpoints, measured, only, values_of
-from ..report import Findings
+from ..reporting.report import Findings
 from ..study import Setting, Study
-from ..world import World, world
+from ..task import World, world
 
 _MOST_SWEEPS = 100_000
 

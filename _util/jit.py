@@ -1,0 +1,154 @@
+"""How the package compiles: `jit_inline` for inner pieces, `jit_entry` for what Python calls."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, wraps
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+import numba.core.config
+import numpy as np
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., object])
+Result = TypeVar("Result")
+
+# Without both of these, passing a tuple of arrays costs more than a step of the simulation.
+# `_nrt=False` turns off reference counting, so a kernel cannot allocate.
+INLINE_OPTIONS: dict[str, Any] = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
+
+# Lets a sum be vectorised. The planners' rounding bounds hold for any order of summation.
+ANY_SUM_ORDER = {"reassoc", "contract"}
+
+# A structured array. In compiled code, its elements have their fields as attributes.
+Records = Any
+
+# With NUMBA_DISABLE_JIT=1 everything runs as plain Python, for a debugger or a coverage tool.
+JIT_DISABLED = bool(vars(numba.core.config)["DISABLE_JIT"])
+
+_ENTRIES_PER_THREAD = 250_000
+
+# A checkout's root is the package, so these lie beside its subpackages without being any.
+_NOT_THE_PACKAGE = {"benchmarks", "build", "dist", "docs", "examples", "tests"}
+_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+
+
+def jit_inline(function: Function) -> Function:
+    """Compile a function that is inlined into its compiled callers."""
+    return cast(Function, numba.njit(**INLINE_OPTIONS)(function))
+
+
+def jit_summing(function: Function) -> Function:
+    """As `jit_inline`, with sums that may be taken in any order."""
+    return cast(Function, numba.njit(**INLINE_OPTIONS, fastmath=ANY_SUM_ORDER)(function))
+
+
+def jit_also(function: Function) -> Function:
+    """Leave a function as plain Python, and let compiled code inline it too."""
+    register_jitable(**INLINE_OPTIONS)(function)
+    return function
+
+
+def jit_entry(function: Function, variant: str = "", cached: bool = True) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk.
+
+    Numba checks only a function's own file for changes, so the cache is named after all the
+    sources. Each `variant` has its own cache file, which processes can then write side by side.
+    """
+    if JIT_DISABLED:
+        return cast(Function, _interpreted(function))
+    renamed = FunctionType(function.__code__, function.__globals__, function.__name__)
+    renamed.__qualname__ = f"{function.__qualname__}{variant}_{source_digest()}"
+    renamed.__doc__ = function.__doc__
+    try:
+        compiled = numba.njit(cache=cached, nogil=True, error_model="numpy")(renamed)
+    except RuntimeError:  # no cache folder is writable
+        compiled = numba.njit(nogil=True, error_model="numpy")(renamed)
+    return cast(Function, compiled)
+
+
+def _interpreted(function: Callable[..., object]) -> Callable[..., object]:
+    """The function in plain Python, where records and arithmetic behave as they do compiled."""
+
+    @wraps(function)
+    def run(*arguments: object) -> object:
+        with np.errstate(all="ignore"):
+            return function(*map(with_attributes, arguments))
+
+    return run
+
+
+class _Record(np.record):  # pyright: ignore[reportIncompatibleVariableOverride]
+    """A record whose fields come before NumPy's own attributes, such as `size`."""
+
+    def __getattribute__(self, name: str) -> object:
+        if name in (super().__getattribute__("dtype").names or ()):
+            return np.void.__getitem__(self, name)
+        return super().__getattribute__(name)
+
+
+def with_attributes(value: Any) -> Any:
+    """A view of `value` whose records have their fields as attributes, as in compiled code."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return value.view(np.dtype((_Record, value.dtype)))
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*map(with_attributes, value))
+    return value
+
+
+@cache
+def source_digest() -> str:
+    """A digest of every source file that compiled code can come from."""
+    root = Path(__file__).parent.parent
+    digest = hashlib.sha256()
+    for file in source_files(root):
+        digest.update(file.relative_to(root).as_posix().encode())
+        digest.update(hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()[:12]
+
+
+def source_files(root: Path) -> Iterator[Path]:
+    """Every module that can be imported from the package at `root`, in a fixed order."""
+    for parent, folders, files in os.walk(root):
+        here = Path(parent)
+        skipped = _NOT_THE_PACKAGE if here == root else ()
+        folders[:] = sorted(
+            name for name in folders if name not in skipped and _may_hold_modules(here / name)
+        )
+        for name in sorted(files):
+            if name.endswith(".py") and name.removesuffix(".py").isidentifier():
+                yield here / name
+
+
+def _may_hold_modules(folder: Path) -> bool:
+    if not folder.name.isidentifier() or folder.name == "__pycache__":
+        return False
+    return not any(os.path.exists(folder / mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
+
+
+def in_parallel(
+    function: Callable[..., Result], count: int, entries: int, *arguments: object
+) -> list[Result]:
+    """The results of `function(low, high, *arguments)` over `range(count)`, in parts if it pays.
+
+    `entries` is the size of the work. `NUMBA_NUM_THREADS` caps the threads. Numba's own
+    parallel loops are avoided because they do not survive a fork.
+    """
+    most = vars(numba.core.config)["NUMBA_NUM_THREADS"]
+    threads = min(most, entries // _ENTRIES_PER_THREAD)
+    if threads <= 1:
+        return [function(0, count, *arguments)]
+    edges = [count * part // threads for part in range(threads + 1)]
+    pool = _pool(os.getpid())
+    others = [pool.submit(function, *edges[i : i + 2], *arguments) for i in range(1, threads)]
+    return [function(0, edges[1], *arguments), *(other.result() for other in others)]
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork's copy has no threads."""
+    return ThreadPoolExecutor()

@@ -1,0 +1,142 @@
+"""Names for states, actions and options."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .errors import SojournError, listed, unknown_name
+from .validation import as_array, check_array, check_indices, check_mask
+
+Labels = Sequence[Hashable]
+
+
+def check_labels(kind: str, labels: Any, count: int) -> Labels:
+    """`count` distinct labels; the indices if none are given."""
+    if labels is None:
+        return range(count)
+    if isinstance(labels, range) and labels == range(count):
+        return labels
+    if isinstance(labels, set | frozenset):
+        raise SojournError(f"the {kind} labels must be in order, so give a list and not a set")
+    try:
+        index = as_index(labels)
+        distinct = tuple(index.tolist())
+        hash(distinct)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise SojournError(
+            f"the {kind} labels must be a list of names or numbers: {error}"
+        ) from None
+    if len(index) != count:
+        raise SojournError(f"there are {count} {kind}s but {len(index)} {kind} labels")
+    if index.has_duplicates:
+        raise SojournError(f"the {kind} label {index[index.duplicated()][0]!r} is used twice")
+    return distinct
+
+
+def as_index(labels: Any, name: str | None = None) -> pd.Index:
+    return pd.Index(labels, name=name, tupleize_cols=False)
+
+
+def labelled(codes: Any, labels: Labels) -> pd.Categorical:
+    """Indices as a column of labels, which remembers their order. −1 is a missing value."""
+    return pd.Categorical.from_codes(codes, categories=as_index(labels))
+
+
+def named(labels: Labels, chosen: Any) -> str:
+    """The labels picked by a mask or by indices, for a message."""
+    indices = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+    return listed(labels[index] for index in indices.tolist())
+
+
+def position(kind: str, labels: Labels, which: Any) -> int:
+    """An index, given as itself or as a label. A whole number is always an index."""
+    if isinstance(which, int | np.integer) and not isinstance(which, bool):
+        if not 0 <= which < len(labels):
+            raise SojournError(f"{kind} {which} is outside 0 to {len(labels) - 1}")
+        return int(which)
+    if not isinstance(which, Hashable):
+        raise SojournError(f"{kind} must be one index or label, not {type(which).__name__}")
+    if which not in labels:
+        raise unknown_name(kind, which, labels)
+    return labels.index(which)
+
+
+def state_mask(name: str, states: object, n_states: int) -> np.ndarray:
+    """A set of states, given as a mask [S] or as indices, as a new mask.
+
+    A mask may be written in 0s and 1s. With three states or more that cannot be a list of distinct
+    indices, but with fewer it can, and is refused.
+    """
+    is_set = isinstance(states, Set | range)
+    could_be_mask = isinstance(states, Collection) and not is_set
+    given = as_array(name, list(states) if isinstance(states, Set) else states)
+    given = np.atleast_1d(given.squeeze())  # as np.nonzero and np.argwhere give indices
+    if given.dtype == bool:
+        return check_mask(name, given, (n_states,))
+    if given.dtype == object:
+        return state_mask(name, _unboxed(name, given), n_states)
+    if could_be_mask and given.shape == (n_states,) and np.isin(given, (0, 1)).all():
+        if n_states <= 2 and given.max() < n_states:
+            raise SojournError(
+                f"{name}={given.tolist()} is ambiguous: it could be a mask or indices. Write a "
+                f"mask with True and False, or indices as a set, such as {set(given.tolist())}"
+            )
+        return check_mask(name, given, (n_states,))
+    mask = np.zeros(n_states, bool)
+    mask[check_indices(f"{name}, unless it is a mask [S],", given, n_states)] = True
+    return mask
+
+
+def _unboxed(name: str, objects: np.ndarray) -> np.ndarray:
+    """An array of Python objects as the numbers or booleans that they are."""
+    plain = as_array(name, objects.tolist())
+    if plain.dtype == object:
+        raise SojournError(f"{name} must be a mask [S], or the indices of some states")
+    return plain
+
+
+def by_state(name: str, values: Any, labels: Labels, missing: float) -> np.ndarray:
+    """A number, an array [S] or a mapping from labels, as an array [S]."""
+    if not isinstance(values, Mapping):
+        return np.full(len(labels), check_array(name, values, (), (len(labels),)))
+    places = {label: index for index, label in enumerate(labels)}
+    array = np.full(len(labels), missing)
+    for label, value in values.items():
+        index = places[label] if label in places else position(f"state in {name}", labels, label)
+        array[index] = check_array(f"{name}[{label!r}]", value, ())
+    return array
+
+
+def terminal_rewards(given: Any, labels: Labels) -> np.ndarray:
+    """The reward [S] for being in each state when a horizon is reached; 0 by default."""
+    rewards = by_state("terminal_reward", 0.0 if given is None else given, labels, 0.0)
+    if not np.isfinite(rewards).all():
+        raise SojournError(
+            f"terminal_reward is not finite in state {named(labels, ~np.isfinite(rewards))}"
+        )
+    return rewards
+
+
+def encode(*columns: Any) -> tuple[list[np.ndarray], Labels]:
+    """Codes for columns that share labels, and those labels. A missing value gets −1.
+
+    A categorical column keeps its order, whole numbers are sorted, and other labels come in
+    order of appearance.
+    """
+    ordered = isinstance(columns[0].dtype, pd.CategoricalDtype)
+    parts = [
+        (column.cat.codes.to_numpy(), column.cat.categories)
+        if isinstance(column.dtype, pd.CategoricalDtype)
+        else pd.factorize(column)
+        for column in columns
+    ]
+    labels = list(dict.fromkeys(label for _, found in parts for label in found.tolist()))
+    if not ordered and all(isinstance(label, int) for label in labels):
+        labels.sort()
+    places = {label: index for index, label in enumerate(labels)}
+    return [
+        np.array([*(places[label] for label in found.tolist()), -1], np.int32)[codes]
+        for codes, found in parts
+    ], tuple(labels)

@@ -1,0 +1,170 @@
+"""The `sojourn` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import io
+import os
+import sys
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from .._util.errors import SojournError
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="sojourn")
+def commands() -> None:
+    """Reinforcement learning with options: actions that last a random time."""
+
+
+@commands.command("list")
+def list_command() -> None:
+    """Show the studies and the environments."""
+    import gymnasium as gym
+    from gymnasium.envs.registration import load_env_creator
+
+    from ..experiments.study import find_study, study_names
+    from ..experiments.task import AGENTS, OPTION_SETS
+
+    click.echo("Studies")
+    for name in study_names():
+        click.echo(f"  {name:<24}{find_study(name).summary}")
+    click.echo("\nEnvironments")
+    for name, spec in gym.registry.items():
+        if spec.namespace == "sojourn":
+            summary = str(load_env_creator(str(spec.entry_point)).__doc__).splitlines()[0]
+            click.echo(f"  {name:<24}{summary}")
+    click.echo(f"\nOption sets: {', '.join(OPTION_SETS)}\nAgents: {', '.join(AGENTS)}")
+    click.echo("\nFor a file to start from: sojourn run STUDY --defaults > study.toml")
+
+
+@commands.command("run")
+@click.argument("study", metavar="STUDY|FILE.toml")
+@click.option("--out", type=_FOLDER, help="The folder for results.csv, figures and report.html.")
+@click.option("--workers", type=int, help="Processes to use. All cores by default.")
+@click.option("--seed", type=int, help="The first seed.")
+@click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Override a setting.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option("--defaults", is_flag=True, help="Print the study's settings as TOML, and stop.")
+def run_command(
+    study: str,
+    out: Path | None,
+    seed: int | None,
+    changes: tuple[str, ...],
+    defaults: bool,
+    workers: int | None,
+    scheduler: str | None,
+) -> None:
+    """Run a study. After an interruption, the same command goes on from where it was."""
+    if out is None and not defaults:
+        raise click.UsageError("Missing option '--out'.")
+    from ..experiments.running.runner import StudyFailed, run_study
+    from ..experiments.running.sweep import merged, starting_file
+
+    if defaults:
+        click.echo(starting_file(study).encode(), nl=False)  # TOML is always UTF-8
+        return
+    settings = {} if seed is None else {"seed": seed}
+    for change in changes:
+        settings = merged(settings, _setting(change))
+    try:
+        run_study(study, out, settings, workers=workers, scheduler=scheduler, verbose=True)
+    except StudyFailed as failure:
+        _stop(str(failure), failure.exit_status)
+    click.echo(f"\nThe report is {Path(out or '', 'report.html')}")
+
+
+@commands.command("estimate")
+@click.argument("log", metavar="LOG.csv")
+@click.option("--gamma", type=float, required=True, help="The discount for one unit of duration.")
+@click.option("--out", type=_FOLDER, required=True, help="The folder for the CSV files and report.")
+@click.option("--terminal", multiple=True, metavar="LABEL", help="A state that ends the episode.")
+@click.option(
+    "--reward-range",
+    type=(float, float),
+    metavar="LOW HIGH",
+    help="What the reward columns could hold; allows intervals on values.",
+)
+@click.option(
+    "--value-range",
+    type=(float, float),
+    metavar="LOW HIGH",
+    help="What a whole future could be worth, if you know; narrows them.",
+)
+@click.option(
+    "--column", "columns", multiple=True, metavar="OURS=YOURS", help="Your name for a column."
+)
+@click.option("--level", default=0.95, show_default=True, help="The level of the intervals.")
+@click.option("--min-count", default=30, show_default=True, help="Fewer runs are too little data.")
+@click.option("--unknown", type=float, help="The value of a state that no run is seen to leave.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="Needed only if it is in doubt.")
+@click.option("--sheet", help="The sheet of a workbook. Needed only if it is in doubt.")
+@click.option("--encoding", help="Such as cp1251. Needed only if neither Unicode nor Western.")
+def estimate_command(log: str, out: Path, columns: tuple[str, ...], **settings: Any) -> None:
+    """Estimate option models and values from a log: a CSV file or a workbook."""
+    from ..experiments.reporting.log_report import estimate
+
+    names = {
+        ours: theirs or None for ours, theirs in (_halves("--column", each) for each in columns)
+    }
+    estimate(log, out=out, columns=names, verbose=True, **settings)
+    click.echo(f"\nThe report is {out / 'report.html'}")
+
+
+@commands.command("solve")
+@click.argument("problem", metavar="PROBLEM.toml")
+def solve_command(problem: str) -> None:
+    """Solve a staged problem, or options given as outcomes, and show the working."""
+    from .problem_files import explain
+
+    click.echo(explain(problem))
+
+
+def _halves(flag: str, text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise SojournError(f"{flag} takes NAME=VALUE, not {text!r}")
+    return name.strip(), value.strip()
+
+
+def _setting(change: str) -> dict[str, Any]:
+    """The value is TOML, or else plain text."""
+    key, text = _halves("--set", change)
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text
+    table, _, inner = key.partition(".")
+    return {table: {inner: value} if inner else value}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has γ
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        commands(arguments, "sojourn")
+    except SojournError as error:
+        _stop(str(error))
+    except MemoryError as error:
+        _stop(f"out of memory. {error}".strip())
+    except OSError as error:  # a full disk, say
+        _stop(
+            f"{error.filename}: {error.strerror}"
+            if error.filename
+            else error.strerror or f"{error}"
+        )
+
+
+def _stop(message: str, status: int = 2) -> NoReturn:
+    with suppress(OSError):
+        click.echo(f"Error: {message}", err=True)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again as it exits, complain, and change the status
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)

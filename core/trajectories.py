@@ -1,0 +1,166 @@
+"""Recorded experience: option runs and, where they were seen, their primitive steps."""
+
+import math
+from dataclasses import InitVar, dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._util.errors import SojournError
+from .._util.jit import jit_entry
+from .._util.labels import Labels, labelled
+from .._util.validation import check_gamma
+from ..equations.planning import discounted_time
+from .spaces import DiscreteSpaces
+from .tabular_option import TabularOption
+from .trajectory_checks import check_arrays
+
+REWARD_COLUMNS = ("reward", "end_reward", "reward_rate")
+
+
+class Steps(NamedTuple):
+    """One element for each primitive step, in order."""
+
+    state: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    next_state: np.ndarray
+    terminated: np.ndarray
+
+
+class Runs(NamedTuple):
+    """One element for each option run, in order. A censored run was cut before it ended."""
+
+    state: np.ndarray
+    option: np.ndarray
+    next_state: np.ndarray  # where it ended or was cut; −1 if a log does not say
+    duration: np.ndarray
+    terminated: np.ndarray
+    censored: np.ndarray
+    episode: np.ndarray  # empty if a log has none
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rollouts:
+    """What `rollout` and `read_log` return, and estimators take.
+
+    A log has no `steps`, `domain` or `options`. It keeps its reward columns in `logged_rewards`,
+    and the names of the columns that were not read in `unread_columns`.
+
+    Where the environment's steps took time, `step_durations` has the duration of each, and `gamma`
+    is the discount factor that is already in their rewards. The arrays are checked at every use.
+    """
+
+    runs: Runs
+    state_labels: Labels
+    option_labels: Labels
+    available: np.ndarray
+    steps: Steps | None = None
+    domain: DiscreteSpaces | None = None
+    options: list[TabularOption] | None = None
+    logged_rewards: dict[str, np.ndarray] = field(default_factory=dict)
+    unread_columns: tuple[str, ...] = ()
+    step_durations: np.ndarray | None = None
+    gamma: float | None = None
+    just_recorded: InitVar[bool] = False  # spares `rollout` a pass over what it wrote itself
+
+    def __post_init__(self, just_recorded: bool) -> None:
+        if not just_recorded:
+            check_arrays(self)
+
+    def rewards(self, gamma: float) -> np.ndarray:
+        """Each run's discounted reward r, so far as it ran."""
+        gamma, runs = check_gamma(gamma), self.runs
+        check_arrays(self)
+        self._check_gamma(gamma)
+        if self.steps is not None and self.step_durations is not None:
+            return _discount_timed_steps(self.steps.reward, self.step_durations, runs, gamma)
+        if self.steps is not None:
+            totals = np.empty(len(self))
+            _discount_steps(self.steps.reward, runs.duration, gamma, totals)
+            return totals
+        logged = self.logged_rewards
+        totals = logged["reward"] if "reward" in logged else np.zeros(len(self))
+        if "end_reward" in logged:
+            totals = totals + logged["end_reward"] * gamma**runs.duration * ~runs.censored
+        if "reward_rate" in logged:
+            totals = totals + logged["reward_rate"] * discounted_time(runs.duration, gamma)
+        return totals
+
+    def to_frame(self, gamma: float) -> pd.DataFrame:
+        """One row for each run, in the columns of a log."""
+        runs, rewards = self.runs, self.rewards(gamma)
+        return pd.DataFrame(
+            {
+                **({"episode": runs.episode} if len(runs.episode) else {}),
+                "state": labelled(runs.state, self.state_labels),
+                "option": labelled(runs.option, self.option_labels),
+                "next_state": labelled(runs.next_state, self.state_labels),
+                "duration": runs.duration,
+                "reward": rewards,
+                "terminated": runs.terminated,
+                "censored": runs.censored,
+            }
+        )
+
+    def require_steps(self, method: str) -> tuple[Steps, DiscreteSpaces]:
+        if self.steps is None or self.domain is None:
+            raise SojournError(f"{method} needs primitive steps, and a log has only whole runs")
+        if self.gamma is not None:
+            raise SojournError(
+                f"{method} needs primitive steps, and these steps are whole options; use "
+                "monte_carlo, or record rollouts of the environment inside OptionsWrapper"
+            )
+        check_arrays(self)
+        return self.steps, self.domain
+
+    def _check_gamma(self, gamma: float) -> None:
+        if self.gamma is not None and not same_discount(self.gamma, gamma, duration=1):
+            raise SojournError(
+                f"these steps took time, and the environment discounted their rewards at "
+                f"gamma={self.gamma:.9g}, so they are not known at gamma={gamma:.9g}"
+            )
+
+    def __len__(self) -> int:
+        return len(self.runs.state)
+
+    def __repr__(self) -> str:
+        steps = "" if self.steps is None else f", {len(self.steps.state):,} steps"
+        return f"Rollouts({len(self):,} runs, {self.runs.censored.sum():,} censored{steps})"
+
+
+def check_rollouts(data: object) -> Rollouts:
+    if not isinstance(data, Rollouts):
+        kind = type(data).__name__
+        raise SojournError(f"data must come from rollout or read_log; this is a {kind}")
+    check_arrays(data)
+    return data
+
+
+def same_discount(discount: float, gamma: float, duration: int) -> bool:
+    """Whether `discount` is γ^duration, allowing for a product formed in single precision."""
+    return math.isclose(discount, gamma**duration, rel_tol=1e-7 * duration, abs_tol=1e-37)
+
+
+def _discount_timed_steps(
+    reward: np.ndarray, durations: np.ndarray, runs: Runs, gamma: float
+) -> np.ndarray:
+    step_start = np.cumsum(durations) - durations
+    run_start = np.cumsum(runs.duration) - runs.duration
+    run = np.searchsorted(run_start, step_start, side="right") - 1
+    return np.bincount(run, reward * gamma ** (step_start - run_start[run]), len(run_start))
+
+
+@jit_entry
+def _discount_steps(
+    reward: np.ndarray, duration: np.ndarray, gamma: float, totals: np.ndarray
+) -> None:
+    step = 0
+    for run in range(len(totals)):
+        total, discount = 0.0, 1.0
+        for _ in range(duration[run]):
+            total += discount * reward[np.uint64(step)]
+            discount *= gamma
+            step += 1
+        totals[run] = total

@@ -1,0 +1,204 @@
+"""What can be known of an environment without running it: its table, labels and time limit."""
+
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import wrappers
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+from numpy.typing import ArrayLike
+
+from .._util.errors import SojournError
+from .._util.labels import Labels
+from .._util.validation import MAX_PAIRS
+from ..core.mdp import MDP
+from ..core.spaces import DiscreteSpaces
+from .spaces import numbering
+from .tabular_env import TabularEnv
+
+# These hand steps through and nothing more, so it is safe to step past them.
+PASS_THROUGH = (wrappers.PassiveEnvChecker, wrappers.OrderEnforcing, wrappers.TimeLimit)
+_ONLY_WATCHING = (
+    wrappers.RecordEpisodeStatistics,
+    wrappers.RenderCollection,
+    wrappers.HumanRendering,
+    wrappers.RecordVideo,
+)
+_TOY_TEXT_ACTIONS = {
+    FrozenLakeEnv: ("left", "down", "right", "up"),
+    CliffWalkingEnv: ("up", "right", "down", "left"),
+    TaxiEnv: ("south", "north", "east", "west", "pick up", "drop off"),
+}
+
+
+class _StartUnknown(MDP):
+    """The table of an environment that does not say where its episodes start."""
+
+    def __post_init__(self) -> None:
+        vars(self)["initial"] = np.zeros(len(self.feasible))  # the checks then assume no start
+        super().__post_init__()
+        del vars(self)["initial"]
+
+    @cached_property
+    def initial(self) -> np.ndarray:
+        if self.given_initial is not None:
+            return self.given_initial
+        raise SojournError(
+            "the environment has no initial_state_distrib, so where its episodes start is unknown; "
+            "give it as to_mdp(env, initial=...)"
+        )
+
+
+def to_mdp(env: gym.Env, initial: ArrayLike | None = None) -> MDP:
+    """The table of one of our environments, or of a toy-text environment with `P`.
+
+    It is refused where the table does not describe what `env.step` does. A time limit is not
+    part of the table: plan for one with `solve_horizon`.
+
+    Parameters
+    ----------
+    env : gymnasium.Env
+    initial : array [S], optional
+        The probability of starting in each state, in place of the environment's own. Where neither
+        is given, the start is unknown, and reading the MDP's `initial` is refused.
+    """
+    if reason := _why_no_table(env):
+        raise SojournError(f"this environment has no exact table: {reason}")
+    base: Any = env.unwrapped
+    mdp = base.mdp if isinstance(base, TabularEnv) else toy_text_mdp(base)
+    return mdp if initial is None else replace(mdp, given_initial=initial)
+
+
+def toy_text_mdp(base: Any) -> MDP:
+    """The table `P` of an unwrapped environment, whether or not it tells the whole story."""
+    naming: dict[str, Any] = {}
+    if kind := _known_kind(base):
+        naming["action_labels"] = _TOY_TEXT_ACTIONS[kind]
+    if isinstance(base, TaxiEnv):
+        parts = np.array([list(base.decode(state)) for state in range(len(base.P))]).T
+        names = "row", "column", "passenger", "destination"
+        naming["variables"] = dict(zip(names, parts, strict=True))
+    initial = getattr(base, "initial_state_distrib", None)
+    mdp = MDP.from_table(base.P, initial, **naming)
+    if initial is None:
+        return _StartUnknown(**{field.name: getattr(mdp, field.name) for field in fields(MDP)})
+    return mdp
+
+
+def draws_from_table(env: gym.Env) -> bool:
+    """Whether `env` is known to do exactly what its table says, draw for draw."""
+    return not _why_no_table(env) and _known_kind(env.unwrapped) is not None
+
+
+def domain_of(source: gym.Env | MDP) -> DiscreteSpaces:
+    """The states and actions of an MDP, or of an environment with discrete spaces."""
+    if isinstance(source, MDP):
+        return DiscreteSpaces.of(source)
+    if draws_from_table(source):
+        return DiscreteSpaces.of(to_mdp(source))
+    states, actions = numbering(source.observation_space), numbering(source.action_space)
+    if states is None or actions is None or actions.kind is not int:
+        raise SojournError(
+            "tabular methods need discrete observations and a Discrete action space, not "
+            f"{source.observation_space} and {source.action_space}"
+        )
+    if states.count * actions.count > MAX_PAIRS:
+        raise SojournError(f"{states.count:,} states are too many for tabular methods")
+    base = source.unwrapped
+    if isinstance(base, TabularEnv) and keeps_numbering(source):
+        return DiscreteSpaces(
+            base.state_labels, base.mdp.action_labels, base.mdp.feasible[: states.count]
+        )
+    feasible = np.ones((states.count, actions.count), bool)
+    return DiscreteSpaces(
+        states.labels(), actions.labels(), feasible, None, states.observation, actions.starts[0]
+    )
+
+
+def actions_of(source: gym.Env | MDP) -> tuple[Labels, np.ndarray | None]:
+    """The actions' labels, and where they are feasible if that is not everywhere."""
+    if isinstance(source, gym.Env) and not isinstance(source.unwrapped, TabularEnv):
+        actions = numbering(source.action_space)
+        if actions is None or actions.kind is not int:
+            raise SojournError(
+                f"primitives need a Discrete action space, not {source.action_space}"
+            )
+        if not draws_from_table(source):
+            return actions.labels(), None
+    domain = domain_of(source)
+    return domain.action_labels, None if domain.feasible.all() else domain.feasible
+
+
+def layers(env: gym.Env) -> Iterator[Any]:
+    """The wrappers around an environment, from the outside in."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+
+
+def stack(env: gym.Env) -> list[Any]:
+    """The wrappers, from the outside in, and then the environment itself."""
+    return [*layers(env), env.unwrapped]
+
+
+def keeps_numbering(env: gym.Env) -> bool:
+    """Whether the wrappers of a `TabularEnv` leave its states and actions numbered as they were."""
+    base: Any = env.unwrapped
+    states = numbering(env.observation_space)
+    relabelling = (gym.ObservationWrapper, gym.ActionWrapper)
+    return (
+        states is not None
+        and env.observation_space is base.observation_space
+        and env.action_space is base.action_space
+        and not any(isinstance(layer, relabelling) for layer in layers(env))
+        and len(base.state_labels) == states.count <= base.mdp.n_states
+    )
+
+
+def only_watches(layer: gym.Env) -> bool:
+    """Whether a wrapper is known to leave the dynamics alone."""
+    return type(layer) in PASS_THROUGH + _ONLY_WATCHING and "step" not in vars(layer)
+
+
+def is_watched(env: gym.Env) -> bool:
+    """Whether anything would notice if steps were drawn from the table rather than taken."""
+    recorded = any(type(layer) in _ONLY_WATCHING for layer in layers(env))
+    return recorded or env.unwrapped.render_mode == "human"
+
+
+def time_limits(env: gym.Env) -> list[Any]:
+    return [layer for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]
+
+
+def time_limit(env: gym.Env) -> int | None:
+    """The shortest time limit around `env`."""
+    return min((layer._max_episode_steps for layer in time_limits(env)), default=None)
+
+
+def _known_kind(base: gym.Env) -> Any:
+    return next((kind for kind in (TabularEnv, *_TOY_TEXT_ACTIONS) if isinstance(base, kind)), None)
+
+
+def _why_no_table(env: gym.Env) -> str | None:
+    if not isinstance(env, gym.Env):
+        raise SojournError(f"expected a Gymnasium environment, not a {type(env).__name__}")
+    for layer in layers(env):
+        if not only_watches(layer):
+            return f"the wrapper {type(layer).__name__} may change its dynamics"
+    base = env.unwrapped
+    kind = _known_kind(base)
+    if getattr(base, "hides", None):
+        return f"it hides {vars(base)['hides']}, so its observations are not Markov"
+    if getattr(base, "fickle_passenger", False):
+        return "P does not describe a fickle passenger"
+    if isinstance(base, TabularEnv) and base.mdp is not base.stepped_mdp:
+        return "its mdp was replaced after it was made; make a new TabularEnv instead"
+    if kind is None:
+        return None if hasattr(base, "P") else f"{type(base).__name__} has no P"
+    for method in ("step", "reset"):
+        if getattr(getattr(base, method), "__func__", None) is not getattr(kind, method):
+            return f"{type(base).__name__} has its own {method}, which the table may not describe"
+    return None

@@ -1,0 +1,1 @@
+"""What the errors of a model cost, and whether its assumption holds."""

@@ -1,0 +1,199 @@
+"""What an error in a model costs: in value, part by part, and in the decisions made with it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..._util.csr import CSR
+from ..._util.errors import SojournError, unknown_name
+from ..._util.labels import Labels, as_index
+from ...core.option_model import OptionModel, check_model
+from ...core.pair_models import PairModels
+from ...core.pairs import Pairs
+from ...core.policy import places_among, policy_choices
+from ...planners.infinite_horizon import Solution, StateValues, evaluate, solve
+
+
+class ErrorTerms(NamedTuple):
+    """For each pair: the error in its backup by cause, and a bound in which none cancel."""
+
+    reward: np.ndarray
+    exit: np.ndarray
+    discount: np.ndarray
+    gross: np.ndarray
+
+
+def propagate(
+    exact: OptionModel, estimated: OptionModel, policy: ArrayLike | Solution | None = None
+) -> pd.DataFrame:
+    """Split the error in a policy's value into its causes.
+
+    With d = p^o / exit, the mean discount given the exit,
+
+        V̂ − V = (I − P̂)⁻¹ [Δr + (Δexit ⊙ d) V + (êxit ⊙ Δd) V]
+
+    Parameters
+    ----------
+    exact, estimated : OptionModel
+        With the same gamma. Their states and options are matched by label.
+    policy : array_like of shape (S,) or (S, O), or Solution, optional
+        As for `planners.evaluate` on `exact`. By default, its optimum.
+
+    Returns
+    -------
+    DataFrame
+        By state: the `error` V̂ − V, and the three terms `reward`, `exit` and `discount`, which add
+        up to it. `bound` lets no errors cancel, so it is at least the error's size. `local` is the
+        bracket, the error made at each state's own decision, and `first_order` spreads that by the
+        true model. A row is NaN if it depends on a pair that is unknown.
+    """
+    estimated = aligned(estimated, exact)
+    policy = solve(exact, None).policy if policy is None else policy
+    truth = evaluate(exact, policy, None)
+    true_pairs, fitted_pairs = _comparable(exact.known_pairs, estimated.known_pairs, truth.v)
+    terms = value_error_terms(true_pairs, fitted_pairs, np.where(np.isfinite(truth.v), truth.v, 0))
+    local = terms.reward + terms.exit + terms.discount
+
+    def spread(over: PairModels, made: np.ndarray) -> tuple[np.ndarray, float]:
+        """(I − P)⁻¹ `made` under the policy, and its error bound."""
+        values = evaluate(exact.knowing(replace(over, reward=made, rounding=None)), policy, None)
+        return np.where(np.isfinite(values.v), values.v, np.nan), values.error_bound
+
+    parts = {
+        "reward": spread(fitted_pairs, terms.reward)[0],
+        "exit": spread(fitted_pairs, terms.exit)[0],
+        "discount": spread(fitted_pairs, terms.discount)[0],
+    }
+    bound, bound_error = spread(fitted_pairs, terms.gross)
+    columns = {
+        "error": parts["reward"] + parts["exit"] + parts["discount"],
+        **parts,
+        "bound": bound + 8 * (bound_error + truth.error_bound),
+        "local": _under_policy(exact, policy, true_pairs.pairs, local),
+        "first_order": spread(true_pairs, local)[0],
+    }
+    return pd.DataFrame(columns, as_index(exact.state_labels, "state"))
+
+
+def value_error_terms(true: PairModels, fitted: PairModels, v: np.ndarray) -> ErrorTerms:
+    """Δr, (Δexit ⊙ d) V and (êxit ⊙ Δd) V, for two models of the same pairs."""
+    transition, exits = true.transition.to_sparse(), true.exit.to_sparse()
+    fitted_transition = fitted.transition.to_sparse()
+    # êxit ⊙ d, with the estimate's own d where only it has the exit.
+    shared_exits = transition * fitted.exit.to_sparse() * exits.power(-1)
+    true_discounts = shared_exits + fitted_transition - fitted_transition * (exits > 0)
+    reward_error = fitted.reward - true.reward
+    return ErrorTerms(
+        reward=reward_error,
+        exit=(true_discounts - transition) @ v,
+        discount=(fitted_transition - true_discounts) @ v,
+        gross=np.abs(reward_error) + abs(fitted_transition - transition) @ np.abs(v),
+    )
+
+
+def regret(
+    exact: OptionModel, estimated: OptionModel, unknown: StateValues | None = None
+) -> pd.DataFrame:
+    """What is lost by planning with the wrong model.
+
+    Parameters
+    ----------
+    exact, estimated : OptionModel
+        With the same gamma. Their states and options are matched by label.
+    unknown : float, array_like of shape (S,), or mapping, optional
+        As for `planners.solve`, over the states of `exact`.
+
+    Returns
+    -------
+    DataFrame
+        By state: the `regret`, and whether the choice `changed` to one that is not among the true
+        model's best.
+    """
+    policy = solve(aligned(estimated, exact), None, unknown).policy
+    best = solve(exact, None)
+    loss = np.where(np.isfinite(best.v), best.v, np.nan) - evaluate(exact, policy, None).v
+    changed = (policy >= 0) & ~best.optimal[np.arange(len(policy)), policy]
+    columns = {"regret": np.maximum(loss, 0), "changed": changed}
+    return pd.DataFrame(columns, as_index(exact.state_labels, "state"))
+
+
+def aligned(estimated: OptionModel, exact: OptionModel) -> OptionModel:
+    """`estimated` over the states and options of `exact`, matched by label."""
+    if check_model(estimated).gamma != check_model(exact).gamma:
+        raise SojournError(f"the models differ in gamma: {exact.gamma} and {estimated.gamma}")
+    state = _places("state", estimated.state_labels, exact.state_labels)
+    option = _places("option", estimated.option_labels, exact.option_labels)
+
+    def rows_in_order(pairs: Pairs) -> tuple[np.ndarray, Pairs]:
+        """The rows of the pairs that `exact` has too, and those pairs in its numbering."""
+        index = state[pairs.state] * exact.n_options + option[pairs.option]
+        rows = np.flatnonzero(exact.available[state[pairs.state], option[pairs.option]])
+        rows = rows[np.argsort(index[rows])]
+        return rows, Pairs(index[rows], exact.n_states, exact.n_options)
+
+    def with_exact_states(matrix: CSR) -> CSR:
+        column = state[matrix.column_indices()].astype(np.int32)
+        return matrix._replace(indices=column, width=exact.n_states).frozen()
+
+    def renumbered(models: PairModels) -> PairModels:
+        rows, pairs = rows_in_order(models.pairs)
+        return PairModels(
+            pairs=pairs,
+            reward=models.reward[rows],
+            duration=models.duration[rows],
+            ending=models.ending[rows],
+            kill_probability=models.kill_probability[rows],
+            transition=with_exact_states(models.transition.take(rows)),
+            exit=with_exact_states(models.exit.take(rows)),
+        )
+
+    model = exact.knowing(renumbered(estimated.known_pairs))
+    if estimated.continued is not None:
+        model = replace(model, continued=renumbered(estimated.continued))
+    if estimated.unfinished is not None:
+        unfinished = estimated.unfinished
+        rows = rows_in_order(unfinished.seen.pairs)[0]
+        unfinished = replace(
+            unfinished,
+            seen=renumbered(unfinished.seen),
+            unresolved=unfinished.unresolved[rows],
+            runs=unfinished.runs[rows],
+        )
+        model = replace(model, unfinished=unfinished)
+    return model
+
+
+def _places(kind: str, labels: Labels, among: Labels) -> np.ndarray:
+    places = places_among(labels, among)
+    if (places < 0).any():
+        raise unknown_name(f"{kind} in the estimated model,", labels[int(places.argmin())], among)
+    return places
+
+
+def _comparable(
+    true: PairModels, fitted: PairModels, v: np.ndarray
+) -> tuple[PairModels, PairModels]:
+    """Both models over the pairs that both know, and whose backups of `v` are both known."""
+    unvalued = ~np.isfinite(v)
+    shared = np.intersect1d(
+        true.pairs.index[~true.leads_to(unvalued)], fitted.pairs.index[~fitted.leads_to(unvalued)]
+    )
+    return (
+        true.take(np.isin(true.pairs.index, shared)),
+        fitted.take(np.isin(fitted.pairs.index, shared)),
+    )
+
+
+def _under_policy(
+    model: OptionModel, policy: ArrayLike | Solution, pairs: Pairs, of_pairs: np.ndarray
+) -> np.ndarray:
+    """[S]: the policy's mean of a value for each of `pairs`. NaN where it takes another."""
+    chosen = policy_choices(
+        policy, model.available, model.state_labels, model.option_labels, complete=False
+    )
+    values = np.append(of_pairs, np.nan)[pairs.rows_of(chosen.pairs.index)]
+    means = np.bincount(chosen.pairs.state, chosen.probability * values, model.n_states)
+    return np.where(chosen.pairs.listed_states(), means, np.nan)

@@ -1,0 +1,1 @@
+"""Findings as pages, figures and text."""

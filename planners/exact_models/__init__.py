@@ -1,0 +1,1 @@
+"""The exact r^o and p^o of each kind of option."""

@@ -1,0 +1,204 @@
+"""Exact option models: each option's own, and all of them together."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from ..._util.csr import CSR, Sparse
+from ..._util.validation import check_gamma, check_mask
+from ...core.mdp import MDP
+from ...core.option import Option
+from ...core.option_model import OptionModel
+from ...core.option_step import option_step
+from ...core.pair_models import PairModels
+from ...core.pairs import Pairs
+from ...core.rounding import RoundingError
+from ...core.tabular_option import TabularOption, tabulate_over
+from .markov_option import markov_option_model
+from .single_option import ModelRequest, SingleOptionModel, StepError, one_step_model
+from .step_rounding import TableRounding, table_rounding
+from .timed_option import timed_option_model
+
+MAX_ENTRIES = 200_000_000  # in p^o
+
+
+def option_model(mdp: MDP, options: Sequence[Option], gamma: float) -> OptionModel:
+    """The exact r^o and p^o of each option.
+
+    Parameters
+    ----------
+    mdp : MDP
+    options : sequence of Option
+    gamma : float
+        The discount for one primitive step, from 0 to 1.
+
+    Returns
+    -------
+    OptionModel
+        It carries a bound on its own rounding error, which the planners add to theirs.
+
+    Raises
+    ------
+    Divergent
+        At gamma 1, if an option may earn or pay for ever.
+
+    Examples
+    --------
+    >>> from sojourn import MDP, Option
+    >>> paying = MDP.from_table([[[(1.0, 0, 1.0, False)]]])
+    >>> model = option_model(paying, [Option(0, termination=0.0, timeout=3)], gamma=0.5)
+    >>> model.reward, model.transition.toarray()
+    (array([[1.75]]), array([[0.125]]))
+    """
+    tabled = tabulate_over(mdp, options)
+    return tabular_model(mdp, tabled, check_gamma(gamma), bounded=True)
+
+
+def time_share(mdp: MDP, options: Sequence[Option], marked: ArrayLike) -> np.ndarray:
+    """The expected share of each option's running time that is spent on some states and actions.
+
+    Parameters
+    ----------
+    mdp : MDP
+    options : sequence of Option
+    marked : array_like of bool, shape (S, A)
+
+    Returns
+    -------
+    ndarray, shape (S, O)
+        By the state where the option starts, and NaN where it cannot.
+    """
+    tabled = tabulate_over(mdp, options)
+    counted = check_mask("marked", marked, mdp.feasible.shape).astype(float)
+    model = tabular_model(replace(mdp, reward=counted, listed_reward=None), tabled, gamma=1.0)
+    known = model.known_pairs
+    return model.table(known.reward / known.duration, unavailable=np.nan)
+
+
+def tabular_model(
+    mdp: MDP, options: Sequence[TabularOption], gamma: float, bounded: bool = False
+) -> OptionModel:
+    """With `bounded`, the model carries its rounding error. That of a fitted MDP needs none."""
+    if _are_the_actions(mdp, options):
+        return _named(mdp, options, _action_models(mdp, gamma, bounded), gamma)
+    rounding = table_rounding(mdp) if bounded else None
+    models = []
+    room = MAX_ENTRIES
+    for option in options:
+        models.append(single_option_model(mdp, option, gamma, rounding, room))
+        room -= models[-1].exit.nnz
+    return assemble(mdp, options, models, gamma)
+
+
+def single_option_model(
+    mdp: MDP,
+    option: TabularOption,
+    gamma: float,
+    rounding: TableRounding | None = None,
+    room: int = MAX_ENTRIES,
+) -> SingleOptionModel:
+    step = option_step(mdp, option)
+    step_error = None
+    if rounding is not None:
+        step_error = StepError(rounding.of_step(option), step.weights @ rounding.reward_size)
+    request = ModelRequest(
+        step=step,
+        gamma=gamma,
+        step_error=step_error,
+        label=option.label,
+        state_labels=mdp.state_labels,
+        room=room,
+        limit=MAX_ENTRIES,
+    )
+    if option.one_step or not len(step.starts):
+        return one_step_model(request)
+    if option.timeout is not None:
+        return timed_option_model(request, option.timeout)
+    return markov_option_model(request)
+
+
+def assemble(
+    mdp: MDP, options: Sequence[TabularOption], models: Sequence[SingleOptionModel], gamma: float
+) -> OptionModel:
+    """Interleave the rows of each option's model, so that they are in order of state."""
+    index = np.concatenate(
+        [option.starts * len(options) + number for number, option in enumerate(options)]
+    )
+    order = np.argsort(index, kind="stable")
+
+    def numbers(by_option: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate(by_option)[order]
+
+    def matrix(by_option: list[Sparse]) -> CSR:
+        return CSR.of(sparse.vstack(by_option, "csr")).take(order).frozen()
+
+    errors = [model.rounding for model in models if model.rounding is not None]
+    rounding = None
+    if len(errors) == len(models):
+        rounding = RoundingError(
+            reward=numbers([error.reward for error in errors]),
+            transition=numbers([error.transition for error in errors]),
+            kill_probability=numbers([error.kill_probability for error in errors]),
+            relative=max(error.relative for error in errors),
+        )
+    pair_models = PairModels(
+        pairs=Pairs(index[order], mdp.n_states, len(options)),
+        reward=numbers([model.reward for model in models]),
+        duration=numbers([model.duration for model in models]),
+        ending=numbers([model.ending for model in models]),
+        kill_probability=numbers([model.kill_probability for model in models]),
+        transition=matrix([model.transition for model in models]),
+        exit=matrix([model.exit for model in models]),
+        rounding=rounding,
+    )
+    return _named(mdp, options, pair_models, gamma)
+
+
+def _named(
+    mdp: MDP, options: Sequence[TabularOption], models: PairModels, gamma: float
+) -> OptionModel:
+    return OptionModel(
+        gamma=gamma,
+        known_pairs=models,
+        state_labels=mdp.state_labels,
+        option_labels=tuple(option.label for option in options),
+        initial=mdp.given_initial,
+    )
+
+
+def _are_the_actions(mdp: MDP, options: Sequence[TabularOption]) -> bool:
+    return len(options) == mdp.n_actions and all(
+        option.one_step
+        and option.policy.ndim == 1
+        and (option.policy == action).all()
+        and np.array_equal(option.initiation, mdp.feasible[:, action])
+        for action, option in enumerate(options)
+    )
+
+
+def _action_models(mdp: MDP, gamma: float, bounded: bool) -> PairModels:
+    """The MDP's table is already the model of its actions, so it is shared and not copied."""
+    n_rows = mdp.feasible.size
+    ending = mdp.ending.ravel()
+    rounding = None
+    # Only the sums in the table are rounded: of the outcomes' rewards, and of their endings.
+    if bounded and (mdp.listed_reward is not None or gamma == 1):
+        table = table_rounding(mdp)
+        rounding = RoundingError.zero(n_rows).plus(
+            relative=table.summing if gamma == 1 else 0.0,
+            reward=0.0 if mdp.listed_reward is None else table.summing * table.reward_size,
+        )
+    every_action = PairModels(
+        pairs=Pairs(np.arange(n_rows), mdp.n_states, mdp.n_actions),
+        reward=mdp.reward.ravel(),
+        duration=np.broadcast_to(1.0, n_rows),
+        ending=ending,
+        kill_probability=1 - gamma + gamma * ending,
+        transition=mdp.continuing._replace(scale=gamma),
+        exit=mdp.continuing,
+        rounding=rounding,
+    )
+    return every_action.take(mdp.feasible.ravel())

@@ -1,0 +1,1 @@
+"""Backward induction, for options over a horizon and for staged problems."""

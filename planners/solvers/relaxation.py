@@ -1,0 +1,91 @@
+"""Sweeps that improve a guess in place. They prove nothing.
+
+A Gauss-Seidel sweep moves a node's value by residual / moving, where `moving` is the weight with
+which its row leaves the node. Over-relaxation supposes that the neighbours which are still to be
+swept, of weight `later`, need the same correction, and so moves it by residual / (moving − later).
+The rate of convergence then hardly depends on the distance to the goal.
+"""
+
+import numpy as np
+
+from ..._util.csr import CSR
+from ..._util.jit import jit_entry
+from .bellman import BellmanProblem, Guess, backup_choice
+
+_MOST_LOOK_AHEAD = 0.4  # the cap on later / moving; sweeps diverge as it nears one half
+_SWEEPS_PER_POLICY = 24
+_PATIENCE = 8  # the policies within which the residual must halve
+_TINY = 1e-290
+
+
+def successive_over_relaxation(
+    problem: BellmanProblem,
+    guess: Guess,
+    tol: float,
+    relative: bool = False,
+    look_ahead: float = _MOST_LOOK_AHEAD,
+) -> bool:
+    """Alternate between sweeping under the guess's policy and improving that policy.
+
+    Returns True once no backup moves a value by more than `tol`, or by that share of itself if
+    `relative`. Returns False if progress stalls first.
+    """
+    v, choice, order = guess
+    place_in_order = np.empty(problem.n_nodes, np.int32)
+    place_in_order[order] = np.arange(problem.n_nodes)
+    residuals: list[float] = []
+    while True:
+        swept = problem.under(choice[order])
+        _over_relax(swept.reward, swept.transition, order, place_in_order, v, look_ahead)
+        q = problem.backup(v)
+        choice[:] = problem.best(q)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scale = np.abs(q[choice]) + _TINY if relative else 1.0
+            residuals.append((np.abs(q[choice] - v) / scale).max())
+        if residuals[-1] <= tol:
+            return True
+        if len(residuals) > _PATIENCE:
+            earlier = max(residuals[-_PATIENCE - 1], residuals[-_PATIENCE])
+            if not residuals[-1] < earlier / 2:
+                return False
+
+
+@jit_entry
+def gauss_seidel(problem: BellmanProblem, order: np.ndarray, v: np.ndarray, tol: float) -> None:
+    """Plain sweeps in place, which always converge, until no value changes by the share `tol`."""
+    changing = True
+    while changing:
+        changing = False
+        for node in order:
+            value = -np.inf
+            for choice in range(problem.first[node], problem.first[node + 1]):
+                value = max(value, backup_choice(problem.reward, problem.transition, choice, v))
+            changing |= abs(value - v[node]) > tol * (abs(value) + _TINY)
+            v[node] = value
+
+
+@jit_entry
+def _over_relax(
+    reward: np.ndarray,
+    transition: CSR,
+    order: np.ndarray,
+    place_in_order: np.ndarray,
+    v: np.ndarray,
+    look_ahead: float,
+) -> None:
+    """Row i of `reward` and `transition` is that of node `order[i]`."""
+    step_size = np.empty(len(order))
+    for row, node in enumerate(order):
+        staying = 0.0
+        later = 0.0
+        for entry in range(transition.indptr[row], transition.indptr[row + 1]):
+            weight = transition.data[np.uint64(entry)]
+            next_node = np.uint32(transition.indices[np.uint64(entry)])
+            staying += weight * (next_node == node)
+            later += weight * (place_in_order[next_node] > row)
+        moving = 1 - transition.scale * staying
+        step_size[row] = 1 / (moving - min(transition.scale * later, look_ahead * moving))
+    for _ in range(_SWEEPS_PER_POLICY):
+        for row in range(len(order)):
+            at = np.uint64(order[row])
+            v[at] += step_size[row] * (backup_choice(reward, transition, row, v) - v[at])

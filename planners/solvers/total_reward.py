@@ -1,0 +1,173 @@
+"""The total reward without discount, where a policy need not ever end.
+
+A *zero-reward end component* is a set of nodes that can be circled for ever at no reward, with any
+of them reachable from any other. They all have one value, so they act as one node, with the extra
+choice of staying there for a total of 0 (de Alfaro, 1997). Once each is merged so, only policies
+that end are worth considering, and policy iteration applies.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from ..._util.csr import CSR, Sparse
+from ..._util.graphs import leading_to
+from ..._util.jit import jit_entry
+from ...core.rounding import RoundingError, summing_error
+from .bellman import BellmanProblem, BoundedSolution, Unbounded
+from .certificate import certify
+from .policy_iteration import policy_iteration
+from .prioritized_sweep import prioritized_sweep
+from .relaxation import successive_over_relaxation
+
+_WARM_START_NODES = 2000
+_WARM_START_GAMMA = 1 - 1e-6
+# Among ties, chasing gains that are only noise leads to policies that all but never end.
+_NOISY_ROUNDINGS = 4096
+_STAY = -1
+
+
+class EndComponents(NamedTuple):
+    """A node outside every end component is a component of its own."""
+
+    inside: np.ndarray  # [C]: whether a choice pays nothing and stays in its end component
+    component: np.ndarray  # [N]
+
+
+class Quotient(NamedTuple):
+    """The problem with each component as one node."""
+
+    problem: BellmanProblem
+    error: RoundingError
+    origin: np.ndarray  # each choice's index in the original problem, or `_STAY`
+
+
+def solve_total_reward(
+    problem: BellmanProblem, tol: float, error: RoundingError
+) -> BoundedSolution:
+    """The best solution that can be proved, which may be further than `tol`."""
+    transition = problem.transition.to_sparse()
+    components = zero_reward_end_components(problem, transition)
+    quotient = _quotient(problem, transition, error, components)
+    merged = quotient.problem
+    try:
+        policy = policy_iteration(merged, _ending_policy(merged), roundings=_NOISY_ROUNDINGS)
+        solution = certify(merged, policy, tol, quotient.error)
+        if solution.bound > tol:
+            closer = certify(merged, policy_iteration(merged, policy.choice), tol, quotient.error)
+            solution = min(solution, closer, key=lambda each: each.bound)
+    except Unbounded as fault:
+        raise Unbounded(fault.nodes[components.component], fault.reason) from None
+    choice = _unmerged_policy(problem, transition, components, quotient.origin[solution.choice])
+    return BoundedSolution(solution.v[components.component], choice, solution.bound)
+
+
+def zero_reward_end_components(problem: BellmanProblem, transition: Sparse) -> EndComponents:
+    """Start from all the free choices, and strike out those that can leave their component."""
+    node_of = problem.nodes()
+    inside = (problem.reward == 0) & (problem.kill_probability == 0)
+    predecessors = CSR.of(transition.T)
+    moves = transition.tocoo()
+    source = node_of[moves.row]
+    while True:
+        n_inside = np.bincount(node_of[inside], minlength=problem.n_nodes)
+        _strike_out_dead_ends(predecessors, node_of, inside, n_inside)
+        kept = inside[moves.row]
+        graph = sparse.csr_array(
+            (np.ones(kept.sum()), (source[kept], moves.col[kept])),
+            shape=(problem.n_nodes, problem.n_nodes),
+        )
+        component = csgraph.connected_components(graph, connection="strong")[1]
+        leaves = kept & (component[source] != component[moves.col])
+        if not leaves.any():
+            return EndComponents(inside, component.astype(np.int64))
+        inside[moves.row[leaves]] = False
+
+
+@jit_entry
+def _strike_out_dead_ends(
+    predecessors: CSR, node_of: np.ndarray, inside: np.ndarray, n_inside: np.ndarray
+) -> None:
+    """Strike out each choice that can lead to a node with none left, until there is no such."""
+    dead_ends = [node for node in range(len(n_inside)) if n_inside[node] == 0]
+    while dead_ends:
+        node = dead_ends.pop()
+        for entry in range(predecessors.indptr[node], predecessors.indptr[node + 1]):
+            choice = predecessors.indices[entry]
+            if inside[choice]:
+                inside[choice] = False
+                source = int(node_of[choice])
+                n_inside[source] -= 1
+                if n_inside[source] == 0:
+                    dead_ends.append(source)
+
+
+def _quotient(
+    problem: BellmanProblem, transition: Sparse, error: RoundingError, components: EndComponents
+) -> Quotient:
+    inside, component = components
+    component_of_choice = component[problem.nodes()]
+    can_stay = np.unique(component_of_choice[inside])
+    owner = np.concatenate([can_stay, component_of_choice[~inside]])
+    order = np.argsort(owner, kind="stable")
+    origin = np.concatenate([np.full(len(can_stay), _STAY), np.flatnonzero(~inside)])[order]
+
+    def of_choices(original: np.ndarray, staying: float = 0.0) -> np.ndarray:
+        return np.where(origin == _STAY, staying, original[origin])
+
+    membership = sparse.csr_array((np.ones(len(component)), (np.arange(len(component)), component)))
+    no_moves = sparse.csr_array((1, int(component.max()) + 1))  # the last row, which `_STAY` picks
+    to_components = sparse.csr_array(sparse.vstack([transition @ membership, no_moves], "csr"))
+    merged = BellmanProblem.of(
+        node=owner[order],
+        reward=of_choices(problem.reward),
+        kill_probability=of_choices(problem.kill_probability, staying=1.0),
+        transition=CSR.of(to_components[origin]),
+    )
+    merged_error = RoundingError(
+        reward=of_choices(error.reward),
+        transition=of_choices(error.transition),
+        kill_probability=of_choices(error.kill_probability),
+        relative=error.relative + summing_error(problem.transition),
+    )
+    return Quotient(merged, merged_error, origin)
+
+
+def _ending_policy(problem: BellmanProblem) -> np.ndarray:
+    """A policy that is sure to end, and for a large problem nearly optimal as well."""
+    quickest = prioritized_sweep(problem._replace(reward=np.full(len(problem.reward), -1.0)))
+    if len(quickest.order) < problem.n_nodes:
+        raise Unbounded(np.isinf(quickest.v), "rewards or costs go on for ever")
+    has_choices = len(problem.reward) > problem.n_nodes
+    if problem.n_nodes < _WARM_START_NODES or not has_choices:
+        return quickest.choice
+    discounted = problem._replace(
+        kill_probability=1 - _WARM_START_GAMMA * (1 - problem.kill_probability),
+        transition=problem.transition._replace(scale=_WARM_START_GAMMA),
+    )
+    guess = prioritized_sweep(discounted)
+    successive_over_relaxation(discounted, guess, tol=1e-13 * np.abs(guess.v).max())
+    guessed = problem.under(guess.choice)
+    can_end = leading_to(guessed.transition.to_sparse(), guessed.kill_probability > 0)
+    return np.where(can_end, guess.choice, quickest.choice)
+
+
+def _unmerged_policy(
+    problem: BellmanProblem, transition: Sparse, components: EndComponents, taken: np.ndarray
+) -> np.ndarray:
+    """In each component, walk to the node of the choice `taken` there, or else stay inside.
+
+    That is a shortest-path problem over the free choices, which ends at the choice taken.
+    """
+    inside, component = components
+    is_goal = inside & (taken[component[problem.nodes()]] == _STAY)
+    is_goal[taken[taken != _STAY]] = True
+    walk = BellmanProblem(
+        first=problem.first,
+        reward=np.where(inside | is_goal, -1.0, -np.inf),
+        kill_probability=is_goal.astype(float),
+        transition=CSR.of(sparse.diags_array(1.0 - is_goal) @ transition),
+    )
+    return prioritized_sweep(walk).choice
