@@ -16,7 +16,7 @@ from .._util.jit import Records, jit_inline
 from .._util.validation import check_gamma, check_number
 from ..core.counts import TransitionCounts, fitted_mdp
 from ..core.option import Option
-from ..estimators.certainty_equivalence import StepEvidence
+from ..estimators.certainty_equivalence import fitted_option_model
 from ..planners.infinite_horizon import solve
 from ..planners.interruption import solve_tabular_interrupted
 from ..simulation.option_arrays import Scripts, scripted_action, scripts
@@ -253,8 +253,7 @@ class ModelBased(Learner):
         reward = seen["total_reward"] / seen["times"]
         counts = seen["next_state"].astype(np.int64), seen["terminated"], seen["times"]
         count_transitions = TransitionCounts(pair, *counts, reward, np.zeros(len(seen)))
-        evidence = StepEvidence(count_transitions, world.domain, world.offered_options(), gamma)
-        model = evidence.closed(evidence.open_model())[0]
+        model = fitted_option_model(count_transitions, world.domain, world.offered_options(), gamma)
         if not rule.interrupt:
             return solve(model, None, unknown=0.0).q
         # Only known options are on offer, except where there is none.

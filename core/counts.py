@@ -17,13 +17,13 @@ class TransitionCounts(NamedTuple):
     pair: np.ndarray  # s·A+a
     next_state: np.ndarray
     terminated: np.ndarray
-    times: np.ndarray
+    counts: np.ndarray
     reward: np.ndarray  # the mean
     reward_variance: np.ndarray
 
     def visit_counts(self, domain: DiscreteSpaces) -> np.ndarray:
         """How often each s·A+a was taken."""
-        return np.bincount(self.pair, self.times, domain.feasible.size)
+        return np.bincount(self.pair, self.counts, domain.feasible.size)
 
 
 def count_transitions(steps: Steps, domain: DiscreteSpaces) -> TransitionCounts:
@@ -45,7 +45,7 @@ def fitted_mdp(seen: TransitionCounts, domain: DiscreteSpaces) -> MDP:
     untried = np.flatnonzero(domain.feasible.ravel() & (tries == 0))
     return MDP.from_columns(
         *np.divmod(np.concatenate([seen.pair, untried]), n_actions),
-        np.concatenate([seen.times / tries[seen.pair], np.ones(len(untried))]),
+        np.concatenate([seen.counts / tries[seen.pair], np.ones(len(untried))]),
         np.concatenate([seen.next_state, untried // n_actions]),
         np.concatenate([seen.reward, np.zeros(len(untried))]),
         np.concatenate([seen.terminated, np.ones(len(untried), bool)]),

@@ -40,6 +40,14 @@ def certainty_equivalent(
     return evidence.fit(data, evidence.open_model(), reward_range)
 
 
+def fitted_option_model(
+    counts: TransitionCounts, spaces: DiscreteSpaces, options: list[TabularOption], gamma: float
+) -> OptionModel:
+    """The options' exact model in the MDP that `counts` describe, where the counts resolve it."""
+    evidence = StepEvidence(counts, spaces, options, gamma)
+    return evidence.closed(evidence.open_model())[0]
+
+
 def step_evidence(
     data: Rollouts, options: Sequence[Option], gamma: float, method: str
 ) -> "StepEvidence":
@@ -64,7 +72,7 @@ class StepEvidence:
     def open_mdp(self) -> MDP:
         """The observed frequencies, with the extra state last."""
         untried = self.seen.visit_counts(self.domain) == 0
-        return self._stacked(self.seen.times[None], self.seen.reward[None], 1.0 * untried[None])
+        return self._stacked(self.seen.counts[None], self.seen.reward[None], 1.0 * untried[None])
 
     def open_model(self) -> OptionModel:
         options = [option.tiled(1, extra=1) for option in self.options]
@@ -124,8 +132,8 @@ class StepEvidence:
         seen, n_states = self.seen, len(self.domain.state_labels)
         noise = rng.standard_normal((count, len(seen.pair)))
         mdp = self._stacked(
-            rng.standard_gamma(seen.times, noise.shape),
-            seen.reward + noise * np.sqrt(seen.reward_variance / seen.times),
+            rng.standard_gamma(seen.counts, noise.shape),
+            seen.reward + noise * np.sqrt(seen.reward_variance / seen.counts),
             extra_weights(rng, (count, self.domain.feasible.size)),
         )
         state, option = np.divmod(pairs, len(self.options))
