@@ -1,40 +1,62 @@
-"""How the package compiles: `jit_inline` for inner pieces, `jit_entry` for what Python calls."""
+"""How the package compiles: `jit_inline` for inner functions, `jit_entry` for what Python calls."""
 
 import hashlib
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, wraps
+from itertools import pairwise
 from pathlib import Path
-from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Protocol, Self, SupportsIndex, TypeVar, cast, overload
 
 import numba
-import numba.core.config
 import numpy as np
 from numba.extending import register_jitable
 
+from .numba_internals import INLINE_OPTIONS, JIT_DISABLED, max_threads, with_cache_suffix
+
 Function = TypeVar("Function", bound=Callable[..., object])
 Result = TypeVar("Result")
-
-# Without both of these, passing a tuple of arrays costs more than a step of the simulation.
-# `_nrt=False` turns off reference counting, so a kernel cannot allocate.
-INLINE_OPTIONS: dict[str, Any] = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
+Value = TypeVar("Value")
+Record_co = TypeVar("Record_co", covariant=True)
 
 # Lets a sum be vectorised. The planners' rounding bounds hold for any order of summation.
 ANY_SUM_ORDER = {"reassoc", "contract"}
 
-# A structured array. In compiled code, its elements have their fields as attributes.
-Records = Any
-
-# With NUMBA_DISABLE_JIT=1 everything runs as plain Python, for a debugger or a coverage tool.
-JIT_DISABLED = bool(vars(numba.core.config)["DISABLE_JIT"])
-
+# With less work than this, handing it to a thread costs more than it saves.
 _ENTRIES_PER_THREAD = 250_000
 
 # A checkout's root is the package, so these lie beside its subpackages without being any.
 _NOT_THE_PACKAGE = {"benchmarks", "build", "dist", "docs", "examples", "tests"}
 _MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+
+
+class Records(Protocol[Record_co]):
+    """A structured array, whose elements have their fields as attributes in compiled code.
+
+    `Records[Outcome]` tells the type checker what those are, with `Outcome` a protocol that lists
+    the fields. A full index gives one record, and a field's name gives its column.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Record_co]: ...
+
+    @overload
+    def __getitem__(self, index: SupportsIndex | tuple[SupportsIndex, ...], /) -> Record_co: ...
+
+    @overload
+    def __getitem__(self, field: str, /) -> np.ndarray: ...
+
+    @overload
+    def __getitem__(self, span: slice, /) -> Self: ...
+
+    def __setitem__(self, field: str, value: np.ndarray | float, /) -> None: ...
+
+    def copy(self) -> Self: ...
 
 
 def jit_inline(function: Function) -> Function:
@@ -61,9 +83,7 @@ def jit_entry(function: Function, variant: str = "", cached: bool = True) -> Fun
     """
     if JIT_DISABLED:
         return cast(Function, _interpreted(function))
-    renamed = FunctionType(function.__code__, function.__globals__, function.__name__)
-    renamed.__qualname__ = f"{function.__qualname__}{variant}_{source_digest()}"
-    renamed.__doc__ = function.__doc__
+    renamed = with_cache_suffix(function, f"{variant}_{source_digest()}")
     try:
         compiled = numba.njit(cache=cached, nogil=True, error_model="numpy")(renamed)
     except RuntimeError:  # no cache folder is writable
@@ -91,12 +111,12 @@ class _Record(np.record):  # pyright: ignore[reportIncompatibleVariableOverride]
         return super().__getattribute__(name)
 
 
-def with_attributes(value: Any) -> Any:
+def with_attributes(value: Value) -> Value:
     """A view of `value` whose records have their fields as attributes, as in compiled code."""
     if isinstance(value, np.ndarray) and value.dtype.names:
-        return value.view(np.dtype((_Record, value.dtype)))
+        return cast(Value, value.view(np.dtype((_Record, value.dtype))))
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return type(value)(*map(with_attributes, value))
+        return cast(Value, type(value)(*map(with_attributes, value)))
     return value
 
 
@@ -114,14 +134,14 @@ def source_digest() -> str:
 def source_files(root: Path) -> Iterator[Path]:
     """Every module that can be imported from the package at `root`, in a fixed order."""
     for parent, folders, files in os.walk(root):
-        here = Path(parent)
-        skipped = _NOT_THE_PACKAGE if here == root else ()
+        folder = Path(parent)
+        skipped = _NOT_THE_PACKAGE if folder == root else ()
         folders[:] = sorted(
-            name for name in folders if name not in skipped and _may_hold_modules(here / name)
+            name for name in folders if name not in skipped and _may_hold_modules(folder / name)
         )
         for name in sorted(files):
             if name.endswith(".py") and name.removesuffix(".py").isidentifier():
-                yield here / name
+                yield folder / name
 
 
 def _may_hold_modules(folder: Path) -> bool:
@@ -138,14 +158,14 @@ def in_parallel(
     `entries` is the size of the work. `NUMBA_NUM_THREADS` caps the threads. Numba's own
     parallel loops are avoided because they do not survive a fork.
     """
-    most = vars(numba.core.config)["NUMBA_NUM_THREADS"]
-    threads = min(most, entries // _ENTRIES_PER_THREAD)
+    threads = min(max_threads(), entries // _ENTRIES_PER_THREAD)
     if threads <= 1:
         return [function(0, count, *arguments)]
     edges = [count * part // threads for part in range(threads + 1)]
     pool = _pool(os.getpid())
-    others = [pool.submit(function, *edges[i : i + 2], *arguments) for i in range(1, threads)]
-    return [function(0, edges[1], *arguments), *(other.result() for other in others)]
+    others = [pool.submit(function, low, high, *arguments) for low, high in pairwise(edges[1:])]
+    first = function(0, edges[1], *arguments)
+    return [first] + [other.result() for other in others]
 
 
 @cache

@@ -1,18 +1,22 @@
 """Names for states, actions and options."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence, Set
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence, Set
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from .errors import SojournError, listed, unknown_name
 from .validation import as_array, check_array, check_indices, check_mask
 
 Labels = Sequence[Hashable]
+# Labels as users may give them, and a set of states as a mask [S] or as indices.
+LabelsLike: TypeAlias = Labels | np.ndarray | pd.Index | pd.Series
+StatesLike: TypeAlias = ArrayLike | Set[int]
 
 
-def check_labels(kind: str, labels: Any, count: int) -> Labels:
+def check_labels(kind: str, labels: LabelsLike | None, count: int) -> Labels:
     """`count` distinct labels; the indices if none are given."""
     if labels is None:
         return range(count)
@@ -35,22 +39,23 @@ def check_labels(kind: str, labels: Any, count: int) -> Labels:
     return distinct
 
 
-def as_index(labels: Any, name: str | None = None) -> pd.Index:
-    return pd.Index(labels, name=name, tupleize_cols=False)
+def as_index(labels: Iterable[Hashable], name: str | None = None) -> pd.Index:
+    """The labels as a flat index, even if they are tuples."""
+    return pd.Index(cast("list[Hashable]", labels), name=name, tupleize_cols=False)
 
 
-def labelled(codes: Any, labels: Labels) -> pd.Categorical:
+def labelled(codes: np.ndarray | Sequence[int], labels: Labels) -> pd.Categorical:
     """Indices as a column of labels, which remembers their order. −1 is a missing value."""
     return pd.Categorical.from_codes(codes, categories=as_index(labels))
 
 
-def named(labels: Labels, chosen: Any) -> str:
+def named(labels: Labels, chosen: np.ndarray) -> str:
     """The labels picked by a mask or by indices, for a message."""
     indices = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
     return listed(labels[index] for index in indices.tolist())
 
 
-def position(kind: str, labels: Labels, which: Any) -> int:
+def position(kind: str, labels: Labels, which: object) -> int:
     """An index, given as itself or as a label. A whole number is always an index."""
     if isinstance(which, int | np.integer) and not isinstance(which, bool):
         if not 0 <= which < len(labels):
@@ -97,19 +102,21 @@ def _unboxed(name: str, objects: np.ndarray) -> np.ndarray:
     return plain
 
 
-def by_state(name: str, values: Any, labels: Labels, missing: float) -> np.ndarray:
+def by_state(name: str, values: object, labels: Labels, missing: float) -> np.ndarray:
     """A number, an array [S] or a mapping from labels, as an array [S]."""
     if not isinstance(values, Mapping):
         return np.full(len(labels), check_array(name, values, (), (len(labels),)))
-    places = {label: index for index, label in enumerate(labels)}
+    index_of = {label: index for index, label in enumerate(labels)}
     array = np.full(len(labels), missing)
     for label, value in values.items():
-        index = places[label] if label in places else position(f"state in {name}", labels, label)
+        index = (
+            index_of[label] if label in index_of else position(f"state in {name}", labels, label)
+        )
         array[index] = check_array(f"{name}[{label!r}]", value, ())
     return array
 
 
-def terminal_rewards(given: Any, labels: Labels) -> np.ndarray:
+def terminal_rewards(given: object, labels: Labels) -> np.ndarray:
     """The reward [S] for being in each state when a horizon is reached; 0 by default."""
     rewards = by_state("terminal_reward", 0.0 if given is None else given, labels, 0.0)
     if not np.isfinite(rewards).all():
@@ -119,24 +126,30 @@ def terminal_rewards(given: Any, labels: Labels) -> np.ndarray:
     return rewards
 
 
-def encode(*columns: Any) -> tuple[list[np.ndarray], Labels]:
+def encode(*columns: pd.Series) -> tuple[list[np.ndarray], Labels]:
     """Codes for columns that share labels, and those labels. A missing value gets −1.
 
     A categorical column keeps its order, whole numbers are sorted, and other labels come in
     order of appearance.
     """
-    ordered = isinstance(columns[0].dtype, pd.CategoricalDtype)
-    parts = [
-        (column.cat.codes.to_numpy(), column.cat.categories)
-        if isinstance(column.dtype, pd.CategoricalDtype)
-        else pd.factorize(column)
-        for column in columns
-    ]
-    labels = list(dict.fromkeys(label for _, found in parts for label in found.tolist()))
-    if not ordered and all(isinstance(label, int) for label in labels):
-        labels.sort()
-    places = {label: index for index, label in enumerate(labels)}
-    return [
-        np.array([*(places[label] for label in found.tolist()), -1], np.int32)[codes]
-        for codes, found in parts
-    ], tuple(labels)
+    factorized = [_factorize(column) for column in columns]
+    labels = list(dict.fromkeys(label for _, own_labels in factorized for label in own_labels))
+    keeps_order = isinstance(columns[0].dtype, pd.CategoricalDtype)
+    if not keeps_order and all(isinstance(label, int) for label in labels):
+        cast("list[int]", labels).sort()
+
+    index_of = {label: index for index, label in enumerate(labels)}
+    shared_codes = []
+    for own_codes, own_labels in factorized:
+        recoding = [index_of[label] for label in own_labels]
+        recoding.append(-1)  # where the code −1 looks
+        shared_codes.append(np.array(recoding, np.int32)[own_codes])
+    return shared_codes, tuple(labels)
+
+
+def _factorize(column: pd.Series) -> tuple[np.ndarray, list[Hashable]]:
+    """One column's own codes and labels."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.codes.to_numpy(), column.cat.categories.tolist()
+    codes, labels = pd.factorize(column)
+    return codes, labels.tolist()

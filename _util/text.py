@@ -25,7 +25,8 @@ def read_text(path: str | PathLike[str], encoding: str | None = None) -> str:
         )
         if not matches:
             raise SojournError(f"{path} is not text in a known encoding; save it as UTF-8")
-        return str(min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset))
+        as_utf8 = [match for match in matches if "utf_8" in match.could_be_from_charset]
+        return str((as_utf8 or matches)[0])
     try:
         return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
     except (LookupError, TypeError):

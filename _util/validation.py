@@ -2,40 +2,45 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .errors import SojournError
 
 # Wide enough for probabilities that were stored in single precision.
 PROBABILITY_TOLERANCE = 2e-7
 
-
 # Tables of values are [S,O] arrays, so this bounds the memory that labels alone can ask for.
 MAX_PAIRS = 50_000_000
 
+# Two counts of this size can still be added in 64 bits.
+_LARGEST_COUNT = 2**62
 
-def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+
+def check_number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """`value` as a finite float from `low` to `high`."""
     if isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high:
         return float(value)
-    limits = f" of at least {low:g}" if low > -math.inf else ""
-    limits = f" from {low:g} to {high:g}" if high < math.inf else limits
+    limits = ""
+    if high < math.inf:
+        limits = f" from {low:g} to {high:g}"
+    elif low > -math.inf:
+        limits = f" of at least {low:g}"
     raise SojournError(f"{name} must be a finite number{limits}, not {value!r}")
 
 
-def check_count(name: str, value: Any, low: int = 0, high: int = 2**62) -> int:
+def check_count(name: str, value: object, low: int = 0, high: int = _LARGEST_COUNT) -> int:
     """`value` as a whole number from `low` to `high`. A float such as 1e6 is accepted."""
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    if whole and not isinstance(value, bool) and low <= int(value) <= high:
-        return int(value)
-    limits = f"from {low} to {high:,}" if high < 2**62 else f"of at least {low}"
+    if isinstance(value, Integral) or (isinstance(value, float) and value.is_integer()):
+        count = int(value)
+        if low <= count <= high and not isinstance(value, bool):
+            return count
+    limits = f"from {low} to {high:,}" if high < _LARGEST_COUNT else f"of at least {low}"
     raise SojournError(f"{name} must be a whole number {limits}, not {value!r}")
 
 
-def check_gamma(gamma: Any) -> float:
+def check_gamma(gamma: object) -> float:
+    """A discount factor, from 0 to 1."""
     return check_number("gamma", gamma, 0, 1)
 
 
@@ -58,7 +63,7 @@ def as_array(name: str, value: object, dtype: type | None = None) -> np.ndarray:
         raise SojournError(f"{name} must be an array of numbers: {error}") from None
 
 
-def check_array(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
+def check_array(name: str, value: object, *shapes: tuple[int, ...]) -> np.ndarray:
     """`value` as an array of floats in C order, in one of `shapes` if any are given."""
     array = as_array(name, value, float)
     if shapes and array.shape not in shapes:
@@ -67,7 +72,7 @@ def check_array(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
     return array
 
 
-def check_indices(name: str, value: ArrayLike, count: int, low: int = 0) -> np.ndarray:
+def check_indices(name: str, value: object, count: int, low: int = 0) -> np.ndarray:
     """`value` as a vector of integers from `low` to `count` − 1. It may share their memory."""
     array = as_array(name, value)
     if array.ndim != 1 or array.dtype.kind not in "iuf":
@@ -89,7 +94,7 @@ def _in_range(array: np.ndarray, low: int, count: int) -> bool:
     return low <= array.min().item() and array.max().item() < count
 
 
-def check_mask(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
+def check_mask(name: str, value: object, *shapes: tuple[int, ...]) -> np.ndarray:
     """`value` as a new array of booleans, in one of `shapes` if any are given."""
     if type(value) is np.ndarray and value.dtype == bool and (not shapes or value.shape in shapes):
         return value.copy()

@@ -1,4 +1,3 @@
-import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,8 +5,6 @@ from scipy import sparse
 from support import dense, random_table
 
 from sojourn import MDP, Option, OptionModel, SojournError, options, planners
-from sojourn._util import jit
-from sojourn._util import random as draws
 
 COLUMNS = ["state", "option", "next_state", "duration", "reward", "probability"]
 
@@ -99,25 +96,3 @@ def test_bad_options_are_named(option, cause):
     mdp = MDP.from_table([[[(1.0, 1, 0, False)]]] * 2)
     with pytest.raises(SojournError, match=cause):
         planners.option_model(mdp, [option()], 0.9)
-
-
-def test_compiled_draws_continue_numpys_stream():
-    words = draws.stream(42)
-    assert [draws.uniform(words) for _ in range(50)] == np.random.default_rng(42).random(
-        50
-    ).tolist()
-
-
-def test_in_plain_python_a_field_is_not_hidden_by_numpys_attribute():
-    records = np.zeros(2, [("size", "i8"), ("mean", "f8")])
-    record = jit.with_attributes(records)[1]
-    record.size += 7
-    assert (record.size, record.mean) == (7, 0.0)
-    assert records["size"].tolist() == [0, 7]
-
-
-def test_kernels_have_no_reference_counting():
-    """The setting is semi-private, and without it every learner is several times slower."""
-    with pytest.raises(Exception, match="NRT"):
-        jit.jit_inline(lambda n: np.zeros(n).sum())(3)
-    assert numba.njit(lambda n: np.zeros(n).sum())(3) == 0

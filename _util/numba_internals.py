@@ -1,0 +1,98 @@
+"""What the package takes from outside Numba's stable interface, with what each part relies on.
+
+tests/core/test_numba_internals.py has a test for each, which fails if Numba changes it. The one
+other use is the Numba type of `CSR`, which is registered beside that class.
+"""
+
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Literal, TypedDict, cast
+
+import numba.core.config
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.core.base import BaseContext
+from numba.core.typing.templates import Signature
+from numba.extending import intrinsic
+
+
+class InlineOptions(TypedDict):
+    forceinline: bool
+    _nrt: bool
+    error_model: Literal["numpy"]
+
+
+# Relies on the private option `_nrt=False`, which turns off reference counting, so that such a
+# function cannot allocate. Without it and `forceinline`, passing a tuple of arrays costs more than
+# a step of the simulation.
+INLINE_OPTIONS = InlineOptions(forceinline=True, _nrt=False, error_model="numpy")
+
+# Relies on `numba.core.config` holding the environment's settings under these names. With
+# NUMBA_DISABLE_JIT=1 everything runs as plain Python, for a debugger or a coverage tool.
+JIT_DISABLED = bool(vars(numba.core.config)["DISABLE_JIT"])
+
+
+def max_threads() -> int:
+    """NUMBA_NUM_THREADS. Unlike `numba.get_num_threads`, this starts no thread pool."""
+    return vars(numba.core.config)["NUMBA_NUM_THREADS"]
+
+
+def with_cache_suffix(function: Callable[..., object], suffix: str) -> Callable[..., object]:
+    """A copy of `function` that has its own files in Numba's cache.
+
+    Relies on Numba naming those files after `__qualname__`.
+    """
+    renamed = FunctionType(function.__code__, function.__globals__, function.__name__)
+    renamed.__qualname__ = function.__qualname__ + suffix
+    renamed.__doc__ = function.__doc__
+    return renamed
+
+
+# Numba has no 128-bit integers, so each one is passed as its high and its low 64 bits.
+Halves = tuple[np.uint64, np.uint64]
+
+
+def multiply_add_in_python(x: Halves, multiplier: Halves, increment: Halves) -> Halves:
+    """(x · multiplier + increment) mod 2¹²⁸."""
+
+    def joined(halves: Halves) -> int:
+        high, low = halves
+        return int(high) << 64 | int(low)
+
+    result = (joined(x) * joined(multiplier) + joined(increment)) % 2**128
+    return np.uint64(result >> 64), np.uint64(result % 2**64)
+
+
+def _multiply_add_in_llvm(
+    _typing_context: object, x: types.Type, multiplier: types.Type, increment: types.Type
+) -> tuple[Signature, Callable[..., ir.Value]]:
+    """The same in compiled code. Relies on `intrinsic`, and on LLVM's 128-bit integers."""
+    halves = types.UniTuple(types.uint64, 2)
+    return Signature(halves, (halves, halves, halves), None), _emit_multiply_add
+
+
+def _emit_multiply_add(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]
+) -> ir.Value:
+    int64 = ir.IntType(64)
+    int128 = ir.IntType(128)
+    half_width = ir.Constant(int128, 64)
+
+    def joined(halves: ir.Value) -> object:
+        high = builder.zext(builder.extract_value(halves, 0), int128)
+        low = builder.zext(builder.extract_value(halves, 1), int128)
+        return builder.or_(builder.shl(high, half_width), low)
+
+    x, multiplier, increment = map(joined, arguments)
+    result = builder.add(builder.mul(x, multiplier), increment)
+    high = builder.trunc(builder.lshr(result, half_width), int64)
+    low = builder.trunc(result, int64)
+    return context.make_tuple(builder, signature.return_type, [high, low])
+
+
+multiply_add_128 = multiply_add_in_python
+if not JIT_DISABLED:
+    multiply_add_128 = cast(
+        "Callable[[Halves, Halves, Halves], Halves]", intrinsic(_multiply_add_in_llvm)
+    )
