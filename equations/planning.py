@@ -22,14 +22,27 @@ class Matrix(Protocol):
 
 
 class Bounds(NamedTuple):
-    """A lower and an upper bound."""
+    """A lower and an upper bound.
+
+    Attributes
+    ----------
+    low, high : float
+    """
 
     low: float
     high: float
 
 
 class Occupancy(NamedTuple):
-    """By state: the probability that a run is there, and that times its mean reward so far."""
+    """Where the runs of an option are, after some number of steps.
+
+    Attributes
+    ----------
+    probability : ndarray
+        By state, that a run is there.
+    reward : ndarray
+        That probability times the mean discounted reward so far of such a run.
+    """
 
     probability: np.ndarray
     reward: np.ndarray

@@ -190,7 +190,9 @@ def _outcomes_by_duration(
     step = option_step(mdp, option, starts)
     n_acting = len(step.states)
     branches = _branches(mdp, step)
-    beta = np.where(branches.terminated, 1.0, step.beta[branches.next_state])
+    beta = np.where(
+        branches.terminated | option.one_step, 1.0, option.termination[branches.next_state]
+    )
     # An exit is a next state, together with whether the episode ends there.
     exit_key = 2 * branches.next_state.astype(np.int64) + branches.terminated
     exits, exit_of_branch = np.unique(exit_key, return_inverse=True)

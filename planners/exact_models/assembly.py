@@ -1,6 +1,6 @@
 """Exact option models: each option's own, and all of them together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..._util.csr import CSR, Sparse
+from ..._util.errors import SojournError
 from ..._util.validation import check_gamma, check_mask
 from ...core.mdp import MDP
 from ...core.option import Option
 from ...core.option_model import OptionModel
-from ...core.option_step import option_step
+from ...core.option_step import OptionRegion, stacked_step
 from ...core.pair_models import PairModels
 from ...core.pairs import Pairs
 from ...core.rounding import RoundingError
@@ -23,6 +24,10 @@ from .step_rounding import TableRounding, table_rounding
 from .timed_option import timed_option_model
 
 MAX_ENTRIES = 200_000_000  # in p^o
+
+_MOST_STATES_TO_STACK = 600
+_MOST_OUTCOMES_TO_STACK = 16
+_STATES_IN_A_BATCH = 4000
 
 
 def option_model(mdp: MDP, options: Sequence[Option], gamma: float) -> OptionModel:
@@ -85,22 +90,62 @@ def tabular_model(
     if _are_the_actions(mdp, options):
         return _named(mdp, options, _action_models(mdp, gamma, bounded), gamma)
     rounding = table_rounding(mdp) if bounded else None
-    models = []
-    room = MAX_ENTRIES
-    for option in options:
-        models.append(single_option_model(mdp, option, gamma, rounding, room))
-        room -= models[-1].exit.nnz
+    models: list[SingleOptionModel] = []
+    entries: list[int] = []
+
+    def add(batch: list[OptionRegion]) -> None:
+        room = MAX_ENTRIES - sum(entries)
+        models.append(_stacked_model(mdp, batch, gamma, rounding, room))
+        entries.append(models[-1].exit.nnz)
+
+    for batch in _batches(mdp, options):
+        try:
+            add(batch)
+        except SojournError:
+            if len(batch) == 1:
+                raise
+            for region in batch:  # one at a time, so that the message names the option at fault
+                add([region])
     return assemble(mdp, options, models, gamma)
 
 
-def single_option_model(
-    mdp: MDP,
-    option: TabularOption,
-    gamma: float,
-    rounding: TableRounding | None = None,
-    room: int = MAX_ENTRIES,
+def single_option_model(mdp: MDP, option: TabularOption, gamma: float) -> SingleOptionModel:
+    """One option's model, with no bound on its rounding."""
+    return _stacked_model(mdp, [OptionRegion.of(mdp, option)], gamma, None, MAX_ENTRIES)
+
+
+def _batches(mdp: MDP, options: Sequence[TabularOption]) -> Iterator[list[OptionRegion]]:
+    """The options in order, with neighbours grouped where they are best solved together.
+
+    A map has many small options, and setting up each one's linear system costs far more than
+    solving it. Stacked, they make one block-diagonal system, which stays sparse if the table is.
+    """
+    is_sparse = np.diff(mdp.outcomes.indptr).max() <= _MOST_OUTCOMES_TO_STACK
+    batch: list[OptionRegion] = []
+    n_stacked = 0
+    for option in options:
+        region = OptionRegion.of(mdp, option)
+        is_plain = option.policy.ndim == 1 and option.timeout is None and not option.one_step
+        may_stack = is_sparse and is_plain and 0 < len(region.states) <= _MOST_STATES_TO_STACK
+        if batch and (not may_stack or n_stacked >= _STATES_IN_A_BATCH):
+            yield batch
+            batch = []
+            n_stacked = 0
+        if may_stack:
+            batch.append(region)
+            n_stacked += len(region.states)
+        else:
+            yield [region]
+    if batch:
+        yield batch
+
+
+def _stacked_model(
+    mdp: MDP, batch: list[OptionRegion], gamma: float, rounding: TableRounding | None, room: int
 ) -> SingleOptionModel:
-    step = option_step(mdp, option)
+    """The options of a batch are all of one kind, so the first stands for them."""
+    option = batch[0].option
+    step = stacked_step(mdp, batch)
     step_error = None
     if rounding is not None:
         step_error = StepError(rounding.of_step(option), step.weights @ rounding.reward_size)
@@ -123,7 +168,7 @@ def single_option_model(
 def assemble(
     mdp: MDP, options: Sequence[TabularOption], models: Sequence[SingleOptionModel], gamma: float
 ) -> OptionModel:
-    """Interleave the rows of each option's model, so that they are in order of state."""
+    """Interleave the models' rows, which come option by option, so that they go state by state."""
     index = np.concatenate(
         [option.starts * len(options) + number for number, option in enumerate(options)]
     )

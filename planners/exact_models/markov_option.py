@@ -113,7 +113,8 @@ def markov_option_model(request: ModelRequest) -> SingleOptionModel:
             raise _too_long(request, step.starts[lost])
         # The discounted model is still good, so only what has no discount is unknown.
         duration[lost] = ending[lost] = np.nan
-        exit_probability = sparse.diags_array(np.where(lost, np.nan, 1.0)) @ exit_probability
+        unknown_rows = sparse.diags_array(np.where(lost, np.nan, 1.0))
+        exit_probability = as_sparse(unknown_rows @ exit_probability)
     return SingleOptionModel(
         reward=reward[step.starts],
         duration=duration,

@@ -13,7 +13,10 @@ from ...core.rounding import RoundingError
 
 
 class SingleOptionModel(NamedTuple):
-    """One option's columns of `PairModels`, with a row for each state where it may start."""
+    """One option's columns of `PairModels`, with a row for each state where it may start.
+
+    Where options are stacked in one step, their rows follow one another.
+    """
 
     reward: np.ndarray
     duration: np.ndarray

@@ -6,7 +6,7 @@ With C, E and R as for a Markov option, P = C + E the whole one-step matrix, and
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -77,7 +77,8 @@ def _occupancy(request: ModelRequest, timeout: int) -> _Visits:
 
 
 def _dense(matrix: Sparse) -> Sparse:
-    return matrix.toarray()
+    """A dense array, which from here on stands in for the sparse one."""
+    return cast(Sparse, matrix.toarray())
 
 
 def _summing_error(
@@ -88,7 +89,7 @@ def _summing_error(
     step, gamma = request.step, request.gamma
     of_step, reward_size = request.step_error
     most_arrivals = np.bincount(step.continuation.indices).max(initial=0)
-    most_visited = (discounted_visits != 0).sum(axis=1).max()
+    most_visited = np.diff(sparse.csr_array(discounted_visits).indptr).max()
     counted_steps, late_steps = n_steps, 0.0
     if gamma < 1:
         # Steps after these weigh so little that they may be wholly wrong.

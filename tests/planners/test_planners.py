@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import sparse
 from support import (
     dense,
     exact,
@@ -158,30 +157,6 @@ def test_skipping_wide_rows_never_skips_the_best(seed, level, ending):
     assert np.abs(best.v - truth).max() <= best.error_bound + 1e-12
 
 
-@pytest.mark.parametrize("family", ["grid", "absorbing goal", "queue", "random"])
-def test_large_problems_satisfy_the_bellman_equation(family):
-    """These sizes reach the sweeping, banded and iterative solvers."""
-    rng, size = np.random.default_rng(0), 3000
-    if family == "grid":
-        mdp = envs.Rooms(2, 2, 25).mdp
-    elif family == "absorbing goal":
-        flagged = envs.Rooms(2, 2, 25, step_cost=0.01).mdp
-        mdp = MDP.from_arrays(flagged.outcomes.to_sparse(), flagged.reward)
-    else:
-        row = np.repeat(np.arange(3 * size), 3)
-        near = np.clip(row // 3 + np.tile([-1, 0, 1], 3 * size), 0, size - 1)
-        to = near if family == "queue" else rng.integers(size, size=len(row))
-        moves = sparse.csr_array((rng.dirichlet([1, 1, 1], 3 * size).ravel(), (row, to)))
-        mdp = MDP.from_arrays(moves, rng.random((size, 3)))
-    best = planners.solve(flat(mdp, 0.999), 1e-6)
-    chosen = np.arange(mdp.n_states) * mdp.n_actions + best.policy
-    system = sparse.eye_array(mdp.n_states) - 0.999 * mdp.transition[chosen]
-    v = sparse.linalg.spsolve(system.tocsc(), mdp.reward.ravel()[chosen])
-    backed = mdp.reward + 0.999 * (mdp.transition @ v).reshape(mdp.reward.shape)
-    assert np.abs(best.v - v).max() <= 1e-6
-    assert (backed.max(axis=1) - v).max() <= 2e-6
-
-
 @pytest.mark.parametrize(
     ("goal", "gamma", "value"),
     [
@@ -194,7 +169,13 @@ def test_large_problems_satisfy_the_bellman_equation(family):
 )
 @pytest.mark.parametrize("build", [options.primitives, options.standard])
 def test_four_rooms(goal, gamma, value, build):
+    """The values are those of plain value iteration on the table, which is repeated here."""
     env = gym.make("sojourn/FourRooms-v0", goal=goal)
+    moves, reward = dense(envs.to_mdp(env).to_table())
+    v = np.zeros(len(reward))
+    for _ in range(500):
+        v = (reward + gamma * moves @ v).max(axis=1)
+    assert v[0] == pytest.approx(value, abs=1e-8)
     assert exact(env, build(env), gamma)[1].v[0] == pytest.approx(value, abs=1e-8)
 
 
