@@ -111,10 +111,12 @@ class OptionModel:
 
     @property
     def n_states(self) -> int:
+        """S."""
         return self.known_pairs.pairs.n_states
 
     @property
     def n_options(self) -> int:
+        """O."""
         return self.known_pairs.pairs.n_options
 
     @cached_property
@@ -176,7 +178,20 @@ class OptionModel:
         return self.table(self.known_pairs.backup(check_array("v", v, (self.n_states,))))
 
     def table(self, of_known_pairs: np.ndarray, unavailable: float = -np.inf) -> np.ndarray:
-        """[S,O], from a value for each known pair. It is NaN for those that are unknown."""
+        """Lay out a value for each known pair as a table.
+
+        Parameters
+        ----------
+        of_known_pairs : ndarray, shape (P,)
+            In the order of `np.nonzero(model.known)`.
+        unavailable : float
+            What to put where an option is not available.
+
+        Returns
+        -------
+        ndarray, shape (S, O)
+            NaN for a pair that is available but unknown.
+        """
         pairs = self.known_pairs.pairs
         values = check_array("the values", of_known_pairs, (len(pairs),))
         if self.offered is None:
@@ -190,13 +205,33 @@ class OptionModel:
         return np.asarray(self.offered.any(axis=1))
 
     def knowing(self, known_pairs: PairModels) -> Self:
-        """The model with the same options on offer, of which only `known_pairs` are known."""
+        """The model with other rows, for the package's own estimators and studies.
+
+        Parameters
+        ----------
+        known_pairs : PairModels
+
+        Returns
+        -------
+        OptionModel
+            The same options are available, and only those pairs are known.
+        """
         return replace(
             self, known_pairs=known_pairs, offered=self.available, unfinished=None, continued=None
         )
 
     def with_rewards(self, reward: ArrayLike) -> Self:
-        """The model with another r^o, as [S,O]. Where that is not finite, a pair is unknown."""
+        """The model with another r^o, and the same p^o.
+
+        Parameters
+        ----------
+        reward : array_like, shape (S, O)
+            Where it is not finite, an available pair becomes unknown.
+
+        Returns
+        -------
+        OptionModel
+        """
         pairs = self.known_pairs.pairs
         paid = pairs.column(check_array("reward", reward, pairs.shape))
         paying = replace(self.known_pairs, reward=paid)

@@ -58,8 +58,8 @@ def option_model(mdp: MDP, options: Sequence[Option], gamma: float) -> OptionMod
     >>> model.reward, model.transition.toarray()
     (array([[1.75]]), array([[0.125]]))
     """
-    tabled = tabulate_over(mdp, options)
-    return tabular_model(mdp, tabled, check_gamma(gamma), bounded=True)
+    tabular = tabulate_over(mdp, options)
+    return tabular_model(mdp, tabular, check_gamma(gamma), bounded=True)
 
 
 def time_share(mdp: MDP, options: Sequence[Option], marked: ArrayLike) -> np.ndarray:
@@ -76,9 +76,9 @@ def time_share(mdp: MDP, options: Sequence[Option], marked: ArrayLike) -> np.nda
     ndarray, shape (S, O)
         By the state where the option starts, and NaN where it cannot.
     """
-    tabled = tabulate_over(mdp, options)
+    tabular = tabulate_over(mdp, options)
     counted = check_mask("marked", marked, mdp.feasible.shape).astype(float)
-    model = tabular_model(replace(mdp, reward=counted, listed_reward=None), tabled, gamma=1.0)
+    model = tabular_model(replace(mdp, reward=counted, listed_reward=None), tabular, gamma=1.0)
     known = model.known_pairs
     return model.table(known.reward / known.duration, unavailable=np.nan)
 
@@ -91,22 +91,28 @@ def tabular_model(
         return _named(mdp, options, _action_models(mdp, gamma, bounded), gamma)
     rounding = table_rounding(mdp) if bounded else None
     models: list[SingleOptionModel] = []
-    entries: list[int] = []
-
-    def add(batch: list[OptionRegion]) -> None:
-        room = MAX_ENTRIES - sum(entries)
-        models.append(_stacked_model(mdp, batch, gamma, rounding, room))
-        entries.append(models[-1].exit.nnz)
-
+    room = MAX_ENTRIES
     for batch in _batches(mdp, options):
-        try:
-            add(batch)
-        except SojournError:
-            if len(batch) == 1:
-                raise
-            for region in batch:  # one at a time, so that the message names the option at fault
-                add([region])
+        for model in _batch_models(mdp, batch, gamma, rounding, room):
+            models.append(model)
+            room -= model.exit.nnz
     return assemble(mdp, options, models, gamma)
+
+
+def _batch_models(
+    mdp: MDP, batch: list[OptionRegion], gamma: float, rounding: TableRounding | None, room: int
+) -> list[SingleOptionModel]:
+    try:
+        return [_stacked_model(mdp, batch, gamma, rounding, room)]
+    except SojournError:
+        if len(batch) == 1:
+            raise
+    # One at a time, so that the message names the option at fault.
+    models = []
+    for region in batch:
+        models.append(_stacked_model(mdp, [region], gamma, rounding, room))
+        room -= models[-1].exit.nnz
+    return models
 
 
 def single_option_model(mdp: MDP, option: TabularOption, gamma: float) -> SingleOptionModel:
