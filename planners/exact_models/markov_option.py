@@ -5,8 +5,8 @@ part of the one-step matrix on which the option goes on, and E the part on which
 
     r = (I − γC)⁻¹ R,    p = γ (I − γC)⁻¹ E,    exit = (I − C)⁻¹ E,    E[k] = (I − C)⁻¹ 1
 
-Those formulas are in `equations`. This module deals with options that may never end, keeps the exits
-sparse, and bounds the rounding.
+Those formulas are in `equations`. This module deals with options that may never end, keeps the
+exits sparse, and bounds the rounding.
 
 Rounding. If x̂ leaves the residual ρ in x = b + Mx, then |x̂ − x| ≤ (I − M)⁻¹ |ρ|, because that
 inverse has no negative entry. So one more solve bounds the error of each quantity.
