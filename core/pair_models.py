@@ -9,6 +9,7 @@ from scipy import sparse
 from .._util.csr import CSR
 from .._util.errors import SojournError
 from .._util.frozen import freeze, is_frozen
+from .._util.graphs import leading_to
 from ..equations.planning import bellman_backup
 from .pairs import Pairs
 from .rounding import RoundingError
@@ -94,6 +95,13 @@ class PairModels:
     def leads_to(self, states: np.ndarray) -> np.ndarray:
         """[P]: whether each pair can end in the mask `states`."""
         return self.transition.matvec(states) > 0
+
+    def leading_to(self, targets: np.ndarray) -> np.ndarray:
+        """[S]: the states from which these pairs can reach the mask `targets`, or are in it."""
+        moves = self.transition.to_sparse().tocoo()
+        edges = self.pairs.state[moves.row], moves.col
+        graph = sparse.csr_array((moves.data, edges), shape=(len(targets), len(targets)))
+        return leading_to(graph, targets)
 
     def entered(self) -> np.ndarray:
         """[S]: whether any pair can end in each state."""

@@ -64,3 +64,9 @@ def summing_error(rows: CSR) -> float:
     """A bound on the error of a weighted sum over any one row, as a share of its terms' sizes."""
     longest = int(np.diff(rows.indptr).max(initial=0))
     return (longest + 1) * ROUNDING
+
+
+def merging_error(rows: CSR, merged: Sparse) -> float:
+    """The relative error in each weight of `merged`: the same rows, with some columns added up."""
+    n_additions = np.diff(rows.indptr) - np.diff(merged.indptr)
+    return (int(n_additions.max(initial=0)) + (rows.scale != 1)) * ROUNDING

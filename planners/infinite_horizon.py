@@ -18,7 +18,7 @@ from .._util.validation import check_array, check_number, is_distribution
 from ..core.option_model import OptionModel, check_model
 from ..core.pair_models import PairModels
 from ..core.policy import LabelledPolicy, policy_choices
-from ..core.rounding import ROUNDING, RoundingError, summing_error
+from ..core.rounding import ROUNDING, RoundingError, merging_error, summing_error
 from ..core.tabular_option import no_available_option
 from .rivals import refuse_rivals, rivals_of, with_continued_runs
 from .solvers import BellmanProblem, BoundedSolution, solve_bellman, within_tolerance
@@ -147,7 +147,7 @@ def solve(
     """
     given = _given_values(check_model(model), unknown)
     rivals = rivals_of(model)
-    model = with_continued_runs(model, valued=np.isfinite(given))
+    model = with_continued_runs(model, given)
     known = model.known_pairs
     deciding = known.pairs.listed_states()
     if rivals is not None:  # where nothing else is known, a rival wins
@@ -206,10 +206,7 @@ def evaluate(
     array([5.4545])
     """
     given = _given_values(check_model(model), unknown)
-    rivals = rivals_of(model)
-    model = with_continued_runs(model, valued=np.isfinite(given))
-    if rivals is not None:  # `unknown` is not the value of those who were still there
-        given[rivals.seen.pairs.state] = np.nan
+    model = with_continued_runs(model, given)
     known = model.known_pairs
     chosen = policy_choices(
         policy, model.available, model.state_labels, model.option_labels, complete=False
@@ -222,7 +219,8 @@ def evaluate(
         (chosen.probability[is_known], places), shape=(model.n_states, len(row))
     )
     chosen_rows = known.transition.take(row)
-    transition = mixture @ chosen_rows.to_sparse()
+    distinct_rows = chosen_rows.to_sparse()
+    transition = mixture @ distinct_rows
 
     deciding = chosen.pairs.listed_states()
     v = _undecided_values(model, deciding, given)
@@ -240,7 +238,7 @@ def evaluate(
         reward=mixture[states] @ known.reward[row],
         kill_probability=mixture[states] @ known.kill_probability[row],
         transition=CSR.of(transition[states]),
-        rounding=rounding.plus(summing_error(chosen_rows)).mixed(
+        rounding=rounding.plus(merging_error(chosen_rows, distinct_rows)).mixed(
             mixture[states], known.reward[row]
         ),
     )
@@ -262,7 +260,11 @@ class _Choices(NamedTuple):
 def _given_values(model: OptionModel, unknown: StateValues | None) -> np.ndarray:
     """[S]: the values that `unknown` gives, and NaN elsewhere."""
     v = by_state("unknown", np.nan if unknown is None else unknown, model.state_labels, np.nan)
-    return np.where(np.isfinite(v), v, np.nan)
+    v = np.where(np.isfinite(v), v, np.nan)
+    rivals = rivals_of(model)
+    if rivals is not None:  # it is not the value of those who were still there
+        v[rivals.seen.pairs.state] = np.nan
+    return v
 
 
 def _undecided_values(model: OptionModel, deciding: np.ndarray, given: np.ndarray) -> np.ndarray:

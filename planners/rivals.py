@@ -6,27 +6,50 @@ import numpy as np
 
 from .._util.errors import SojournError
 from ..core.option_model import OptionModel
-from ..core.pair_models import MAX_UNRESOLVED, RIVAL_RUNS, Unfinished
+from ..core.pair_models import MAX_UNRESOLVED, RIVAL_RUNS, PairModels, Unfinished
 
 
-def with_continued_runs(model: OptionModel, valued: np.ndarray) -> OptionModel:
-    """The model in which those pairs are known whose cut runs could be followed to their ends.
+def with_continued_runs(model: OptionModel, given: np.ndarray) -> OptionModel:
+    """The model in which those pairs are known whose cut runs can be followed to their ends.
 
-    `valued` [S] marks the states that have a value without any option. A pair stays unknown if too
+    `given` [S] has the values of the states that no run leaves, or NaN. A pair stays unknown if too
     much of it ends where there is still no value. A smaller share counts as an ending, as the
     unresolved share of any known pair does.
     """
-    continued = model.continued
+    continued = _few_survivors(model, given) if model.continued is None else model.continued
     if continued is None:
         return model
-    valued = valued | model.known_pairs.pairs.listed_states()
+    valued = np.isfinite(given) | model.known_pairs.pairs.listed_states()
     while True:
         unvalued = ~(valued | continued.pairs.listed_states())
         usable = continued.transition.matvec(unvalued) <= MAX_UNRESOLVED
+        known_pairs = model.known_pairs.joined(continued.ending_in(unvalued))
+        # Without discount, the steps may show a costly loop and miss its way out.
+        usable &= _can_end(known_pairs)[continued.pairs.state] | (continued.reward >= 0)
         if usable.all():
-            known_pairs = model.known_pairs.joined(continued.ending_in(unvalued))
             return replace(model, known_pairs=known_pairs, continued=None)
         continued = continued.take(usable)
+
+
+def _few_survivors(model: OptionModel, given: np.ndarray) -> PairModels | None:
+    """Unfinished pairs with too few runs to be rivals, in states that would take a `given` value.
+
+    That value must not wipe out what was seen of them, so it starts only where the record stops.
+    """
+    if model.unfinished is None:
+        return None
+    state = model.unfinished.seen.pairs.state
+    takes_given = np.isfinite(given) & ~model.known_pairs.pairs.listed_states()
+    few = model.unfinished.take(takes_given[state] & (model.unfinished.runs < RIVAL_RUNS))
+    if not len(few.seen):
+        return None
+    return replace(few.seen, reward=few.seen.reward + few.unresolved * given[few.seen.pairs.state])
+
+
+def _can_end(models: PairModels) -> np.ndarray:
+    """[S]: whether some choices lead to an ending, or to a state where nothing is decided."""
+    ends_here = models.pairs.take(models.kill_probability > 0).listed_states()
+    return models.leading_to(ends_here | ~models.pairs.listed_states())
 
 
 def rivals_of(model: OptionModel) -> Unfinished | None:

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ..._util.csr import CSR, Sparse
+from ..._util.csr import CSR, Sparse, as_sparse
 from ..._util.graphs import leading_to
 from ..._util.jit import jit_entry
-from ...core.rounding import RoundingError, summing_error
+from ...core.rounding import RoundingError, merging_error
 from .bellman import BellmanProblem, BoundedSolution, Unbounded
 from .certificate import certify
 from .policy_iteration import policy_iteration
@@ -119,18 +119,19 @@ def _quotient(
 
     membership = sparse.csr_array((np.ones(len(component)), (np.arange(len(component)), component)))
     no_moves = sparse.csr_array((1, int(component.max()) + 1))  # the last row, which `_STAY` picks
-    to_components = sparse.csr_array(sparse.vstack([transition @ membership, no_moves], "csr"))
+    to_components = as_sparse(transition @ membership)
+    with_staying = as_sparse(sparse.vstack([to_components, no_moves], "csr"))
     merged = BellmanProblem.of(
         node=owner[order],
         reward=of_choices(problem.reward),
         kill_probability=of_choices(problem.kill_probability, staying=1.0),
-        transition=CSR.of(to_components[origin]),
+        transition=CSR.of(with_staying[origin]),
     )
     merged_error = RoundingError(
         reward=of_choices(error.reward),
         transition=of_choices(error.transition),
         kill_probability=of_choices(error.kill_probability),
-        relative=error.relative + summing_error(problem.transition),
+        relative=error.relative + merging_error(problem.transition, to_components),
     )
     return Quotient(merged, merged_error, origin)
 
