@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from .._util.validation import check_count
 from ..core.option import Option
@@ -10,7 +9,7 @@ from ..core.pair_models import PairModels
 from ..core.trajectories import Rollouts
 from ..estimators.certainty_equivalence import certainty_equivalent
 from ..estimators.from_runs import monte_carlo
-from ..planners.infinite_horizon import Solution, solve
+from ..planners.infinite_horizon import Solution, StateValues, solve
 
 
 def learn_offline(
@@ -19,24 +18,52 @@ def learn_offline(
     options: Sequence[Option] | None = None,
     *,
     min_count: int = 1,
-    unknown: Any = None,
+    unknown: StateValues | None = None,
 ) -> Solution:
     """The values that Q-learning reaches when it replays `data` for ever, found directly.
 
-    Without `options` that is SMDP Q-learning on the runs, with censoring corrected. With them it
-    is intra-option learning on the steps, and they need not be the options that were run. A pair
-    with fewer than `min_count` samples is unknown, so is never chosen. `unknown` is as for `solve`,
-    and so is the refusal to pass over an option that was too seldom seen to finish.
+    Parameters
+    ----------
+    data : Rollouts
+        From `estimators.rollout` or `estimators.read_log`.
+    gamma : float
+    options : sequence of Option, optional
+        Without them, this is SMDP Q-learning on the runs, with censoring corrected. With them it is
+        intra-option learning on the steps, and they need not be the options that were run.
+    min_count : int
+        A pair with fewer samples is unknown, and so is never chosen.
+    unknown : float, array_like of shape (S,), or mapping, optional
+        The value of a state that no run leaves, as for `planners.solve`.
+
+    Returns
+    -------
+    Solution
+
+    Raises
+    ------
+    SojournError
+        As `planners.solve` does, if an option could be the best but was too seldom seen to finish.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sojourn.estimators import read_log
+    >>> runs = pd.DataFrame({"option": ["fast", "slow"], "duration": [1, 3], "end_reward": [2, 4]})
+    >>> log = read_log(runs.assign(state="ill", next_state="well"), terminal="well")
+    >>> learn_offline(log, gamma=0.5).q[0]
+    array([1. , 0.5])
     """
-    least = check_count("min_count", min_count, 1)
-    fit = (
-        monte_carlo(data, gamma) if options is None else certainty_equivalent(data, options, gamma)
-    )
-    model = fit.model
+    min_count = check_count("min_count", min_count, 1)
+    if options is None:
+        fit = monte_carlo(data, gamma)
+    else:
+        fit = certainty_equivalent(data, options, gamma)
 
     def well_sampled(models: PairModels) -> PairModels:
-        return models.take(models.pairs.column(fit.counts) >= least)
+        return models.take(fit.samples.counts_of(models.pairs) >= min_count)
 
-    continued = None if model.continued is None else well_sampled(model.continued)
-    model = replace(model, known_pairs=well_sampled(model.known_pairs), continued=continued)
-    return solve(model, None, unknown)
+    model = fit.model.knowing(well_sampled(fit.model.known_pairs))
+    model = replace(model, unfinished=fit.model.unfinished)
+    if fit.model.continued is not None:
+        model = replace(model, continued=well_sampled(fit.model.continued))
+    return solve(model, tol=None, unknown=unknown)

@@ -1,11 +1,13 @@
 """The one-step MDP that recorded steps describe."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .._util.frozen import freeze
+from .._util.labels import Labels
 from .mdp import MDP
 from .spaces import DiscreteSpaces
 from .trajectories import Steps
@@ -14,42 +16,85 @@ from .trajectories import Steps
 class TransitionCounts(NamedTuple):
     """Each distinct (state, action, next state, terminated) seen: how often, and its rewards."""
 
-    pair: np.ndarray  # s·A+a
+    pair: np.ndarray  # s·A + a
     next_state: np.ndarray
     terminated: np.ndarray
     counts: np.ndarray
     reward: np.ndarray  # the mean
     reward_variance: np.ndarray
 
-    def visit_counts(self, domain: DiscreteSpaces) -> np.ndarray:
-        """How often each s·A+a was taken."""
-        return np.bincount(self.pair, self.counts, domain.feasible.size)
+    def visit_counts(self, spaces: DiscreteSpaces) -> np.ndarray:
+        """[S·A]: how often each action was taken in each state."""
+        return np.bincount(self.pair, self.counts, spaces.feasible.size)
 
 
-def count_transitions(steps: Steps, domain: DiscreteSpaces) -> TransitionCounts:
-    n_states, n_actions = domain.feasible.shape
-    pair = steps.state.astype(np.int64) * n_actions + steps.action
-    place, keys = pd.factorize((pair * n_states + steps.next_state) * 2 + steps.terminated)
-    times = np.bincount(place).astype(float)
-    mean = np.bincount(place, steps.reward) / times
-    variance = np.bincount(place, (steps.reward - mean[place]) ** 2) / times
+class WeightedTransitions(NamedTuple):
+    """Transitions with weights that need not sum to 1. The fields are broadcast together."""
+
+    pair: np.ndarray | int  # s·A + a
+    next_state: np.ndarray | int
+    terminated: np.ndarray | bool
+    weight: np.ndarray | float
+    reward: np.ndarray | float
+
+
+def count_transitions(steps: Steps, spaces: DiscreteSpaces) -> TransitionCounts:
+    """Group the steps by transition."""
+    n_states, n_actions = spaces.feasible.shape
+    step_pair = steps.state.astype(np.int64) * n_actions + steps.action
+    step_key = (step_pair * n_states + steps.next_state) * 2 + steps.terminated
+    transition, keys = pd.factorize(step_key)
+
+    counts = np.bincount(transition).astype(float)
+    mean = np.bincount(transition, steps.reward) / counts
+    variance = np.bincount(transition, (steps.reward - mean[transition]) ** 2) / counts
     pair, next_state = np.divmod(keys // 2, n_states)
-    columns = pair, next_state, keys % 2 == 1, times, mean, variance
-    return TransitionCounts._make(map(freeze, columns))
+    return TransitionCounts(
+        pair=freeze(pair),
+        next_state=freeze(next_state),
+        terminated=freeze(keys % 2 == 1),
+        counts=freeze(counts),
+        reward=freeze(mean),
+        reward_variance=freeze(variance),
+    )
 
 
-def fitted_mdp(seen: TransitionCounts, domain: DiscreteSpaces) -> MDP:
+def fitted_mdp(seen: TransitionCounts, spaces: DiscreteSpaces) -> MDP:
     """The observed frequencies as an MDP. A pair that was never tried ends the episode in place."""
-    n_states, n_actions = domain.feasible.shape
-    tries = seen.visit_counts(domain)
-    untried = np.flatnonzero(domain.feasible.ravel() & (tries == 0))
+    n_states, n_actions = spaces.feasible.shape
+    untried = np.flatnonzero(spaces.feasible.ravel() & (seen.visit_counts(spaces) == 0))
+    observed = WeightedTransitions(
+        pair=seen.pair,
+        next_state=seen.next_state,
+        terminated=seen.terminated,
+        weight=seen.counts,
+        reward=seen.reward,
+    )
+    endings = WeightedTransitions(
+        pair=untried, next_state=untried // n_actions, terminated=True, weight=1.0, reward=0.0
+    )
+    return weighted_mdp([observed, endings], n_states, spaces.action_labels, spaces.state_labels)
+
+
+def weighted_mdp(
+    parts: Sequence[WeightedTransitions],
+    n_states: int,
+    action_labels: Labels,
+    state_labels: Labels | None = None,
+) -> MDP:
+    """The MDP in which each transition's probability is its share of its pair's weight."""
+    broadcast = [np.broadcast_arrays(*part) for part in parts]
+    columns = [np.concatenate(column, axis=None) for column in zip(*broadcast, strict=True)]
+    pair, next_state, terminated, weight, reward = columns
+    state, action = np.divmod(pair, len(action_labels))
     return MDP.from_columns(
-        *np.divmod(np.concatenate([seen.pair, untried]), n_actions),
-        np.concatenate([seen.counts / tries[seen.pair], np.ones(len(untried))]),
-        np.concatenate([seen.next_state, untried // n_actions]),
-        np.concatenate([seen.reward, np.zeros(len(untried))]),
-        np.concatenate([seen.terminated, np.ones(len(untried), bool)]),
+        state=state,
+        action=action,
+        probability=weight / np.bincount(pair, weight)[pair],
+        next_state=next_state,
+        reward=reward,
+        terminated=terminated,
         n_states=n_states,
-        state_labels=domain.state_labels,
-        action_labels=domain.action_labels,
+        state_labels=state_labels,
+        action_labels=action_labels,
     )

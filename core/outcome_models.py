@@ -1,4 +1,4 @@
-"""Option models from the joint law of their outcomes.
+"""Option models from the joint distribution of their outcomes.
 
     r^o(s) = Σ probability · reward,    p^o(s, s′) = Σ probability · γ^duration · [ends in s′]
 
@@ -39,8 +39,15 @@ class Cells(NamedTuple):
         return (self.next_state < 0) & ~self.terminated
 
 
+class Groups(NamedTuple):
+    """The group of each row, and the key of each group. Groups may be empty, and in any order."""
+
+    group: np.ndarray
+    keys: np.ndarray
+
+
 class OutcomeModels(NamedTuple):
-    """What a law shows of each of its pairs, and the discounted probability of still running."""
+    """What was seen of each pair, and its discounted probability of still running."""
 
     seen: PairModels
     unresolved: np.ndarray
@@ -51,9 +58,10 @@ class OutcomeModels(NamedTuple):
         return self.unresolved <= MAX_UNRESOLVED
 
 
-def outcome_models(law: OutcomeDistribution, gamma: float) -> OutcomeModels:
-    n_states, n_options = law.shape
-    cells = cells_of(law, gamma)
+def outcome_models(outcomes: OutcomeDistribution, gamma: float) -> OutcomeModels:
+    """r^o and p^o for each pair that has an outcome."""
+    n_states, n_options = outcomes.shape
+    cells = cells_of(outcomes, gamma)
     index, row = np.unique(cells.pair, return_inverse=True)
     exits = ~cells.running & ~cells.terminated
 
@@ -79,12 +87,15 @@ def outcome_models(law: OutcomeDistribution, gamma: float) -> OutcomeModels:
     return OutcomeModels(seen, unresolved=per_pair(cells.discounted * cells.running))
 
 
-def outcome_rounding(law: OutcomeDistribution, models: PairModels, gamma: float) -> RoundingError:
-    """The rounding made in adding up `models` from a law that is exact."""
-    listed = law.probability > 0
-    row = models.pairs.rows_of(law.pair[listed])
+def outcome_rounding(
+    outcomes: OutcomeDistribution, models: PairModels, gamma: float
+) -> RoundingError:
+    """The rounding made in adding up `models` from a distribution that is exact."""
+    listed = outcomes.probability > 0
+    row = models.pairs.rows_of(outcomes.pair[listed])
     n_terms = np.bincount(row, minlength=len(models))
-    reward_size = np.bincount(row, np.abs(law.probability * law.reward)[listed], len(models))
+    term_size = np.abs(outcomes.probability * outcomes.reward)
+    reward_size = np.bincount(row, term_size[listed], len(models))
     # Each term is rounded in normalising the pair's probabilities and in the sum, and a few
     # times more in the power and the products.
     relative = (2 * n_terms + 4) * ROUNDING
@@ -96,25 +107,35 @@ def outcome_rounding(law: OutcomeDistribution, models: PairModels, gamma: float)
     )
 
 
-def cells_of(law: OutcomeDistribution, gamma: float) -> Cells:
-    """The cells of a law that have any probability."""
-    n_states, n_options = law.shape
+def cells_of(outcomes: OutcomeDistribution, gamma: float) -> Cells:
+    """The cells that have any probability."""
+    n_states, n_options = outcomes.shape
     n_outcomes = 2 * (n_states + 1)
-    n_keys = n_states * n_options * n_outcomes
-    key = np.empty(len(law.state), np.int64)
-    _cell_keys(law.state, law.option, law.next_state, law.terminated, n_states, n_options, key)
-    if n_keys <= len(key):  # a table of every key is then quicker than hashing
-        cell, cell_keys = key, np.arange(n_keys)
-    else:
-        cell, cell_keys = pd.factorize(key)
+    key = np.empty(len(outcomes.state), np.int64)
+    _cell_keys(
+        state=outcomes.state,
+        option=outcomes.option,
+        next_state=outcomes.next_state,
+        terminated=outcomes.terminated,
+        n_states=n_states,
+        n_options=n_options,
+        key=key,
+    )
+    cells = group_by_key(key, n_keys=n_states * n_options * n_outcomes)
 
-    duration = law.duration.astype(float, copy=False)
+    duration = outcomes.duration.astype(float, copy=False)
     duration.flags.writeable = False  # so that whole and fractional durations compile alike
-    sums = np.zeros((len(cell_keys), 4))
-    discounted = discounted_probability(law.probability, duration, gamma)
-    _add_up(cell, law.probability, discounted, law.reward, duration, sums)
+    sums = np.zeros((len(cells.keys), 4))
+    _add_up(
+        cell=cells.group,
+        probability=outcomes.probability,
+        discounted=discounted_probability(outcomes.probability, duration, gamma),
+        reward=outcomes.reward,
+        duration=duration,
+        sums=sums,
+    )
     possible = sums[:, 0] > 0
-    pair, outcome = np.divmod(cell_keys[possible], n_outcomes)
+    pair, outcome = np.divmod(cells.keys[possible], n_outcomes)
     terminated, shifted_state = np.divmod(outcome, n_states + 1)
     probability, discounted, reward, total_duration = sums[possible].T
     return Cells(
@@ -126,6 +147,14 @@ def cells_of(law: OutcomeDistribution, gamma: float) -> Cells:
         reward=reward,
         duration=total_duration,
     )
+
+
+def group_by_key(key: np.ndarray, n_keys: int) -> Groups:
+    """Group rows by a `key` below `n_keys`, in no more groups than there are rows."""
+    if n_keys <= len(key):  # a table of every key is then quicker than hashing
+        return Groups(group=key, keys=np.arange(n_keys))
+    group, keys = pd.factorize(key)
+    return Groups(group=group.astype(key.dtype, copy=False), keys=keys)
 
 
 @jit_entry
@@ -153,6 +182,7 @@ def _add_up(
     duration: np.ndarray,
     sums: np.ndarray,
 ) -> None:
+    """Each cell's four sums, in the order of `Cells`. One pass is quicker than four bincounts."""
     for i in range(len(cell)):
         at = np.uint64(cell[i])
         sums[at, 0] += probability[i]

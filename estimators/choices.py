@@ -69,7 +69,7 @@ def verdict(
             "give --column censored=next_state=LABEL. Otherwise value it with --unknown"
         )
 
-    # One lucky patient must not set a state's value, unless there is nothing else to go by.
+    # One exceptional patient must not set a state's value, unless there is nothing else to go by.
     enough = runs >= min_count
     has_enough = known.pairs.take(enough).listed_states()
     candidates = known.take(enough | ~has_enough[known.pairs.state])
@@ -131,9 +131,10 @@ def _open_states(
     ceiling = max(rivals.ceiling, -np.inf if unknown is None else unknown)
     scale = max(abs(ceiling), np.abs(rivals.seen.reward).max()) or 1.0
     at_best = rivals.seen.reward + rivals.unresolved * ceiling - _TIE * scale
-    hopeful = candidates.joined(replace(rivals.seen, reward=at_best))
-    best = solve(model.knowing(hopeful), tol=None, unknown=ceiling if unknown is None else unknown)
-    chosen = hopeful.take(hopeful.pairs.option == best.policy[hopeful.pairs.state])
+    optimistic = candidates.joined(replace(rivals.seen, reward=at_best))
+    without_runs = ceiling if unknown is None else unknown
+    best = solve(model.knowing(optimistic), tol=None, unknown=without_runs)
+    chosen = optimistic.take(optimistic.pairs.option == best.policy[optimistic.pairs.state])
     takes_rival = chosen.pairs.take(np.isin(chosen.pairs.index, rivals.seen.pairs.index))
     return _leading_to(chosen, takes_rival.listed_states())
 

@@ -1,138 +1,223 @@
 """An estimated option model, with how far it can be trusted."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from .._util.errors import SojournError
 from .._util.frozen import freeze
 from .._util.labels import labelled, position
 from ..core.option_model import OptionModel
-from .uncertainty.bootstrap import Bootstrap, Evidence, q_limits, reward_limits, transition_limits
-from .uncertainty.return_bounds import Extremes, check_range
-
-Interval = tuple[np.ndarray, np.ndarray]
+from ..core.pairs import Pairs
+from .samples import Samples, lookup
+from .uncertainty.bootstrap import Bootstrap, Interval, reward_limits, transition_limits
+from .uncertainty.q_limits import q_limits
+from .uncertainty.resampler import EstimatedOutcomes, Resampler
+from .uncertainty.return_bounds import ReturnBounds, optional_range
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`counts` [S,O] are the samples behind `model`, and `unresolved` [S,O] the chance of an
-    outcome that they never showed to its end.
+    """What an estimator returns: a model, the samples behind it, and intervals.
 
-    An interval is a (low, high) pair of arrays. It is NaN for a pair with no samples.
+    It holds a row for each pair that has data. Its [S,O] tables are read-only, and are made when
+    they are first asked for. An interval is a (low, high) pair of arrays, which are NaN for a pair
+    with no samples, and −inf where an option is not available.
+
+    Attributes
+    ----------
+    model : OptionModel
+    shortcut : str or None
+        The name of the estimator, if it is a biased baseline. Those have no intervals.
     """
 
     model: OptionModel
-    counts: np.ndarray = field(repr=False)
-    unresolved: np.ndarray = field(repr=False)
-    evidence: Evidence = field(repr=False)
-    extremes: Extremes | None = field(repr=False)
-    shortcut: str | None = None  # the name of a baseline, which has no intervals
+    samples: Samples = field(repr=False)
+    resampler: Resampler = field(repr=False)
+    bounds: ReturnBounds | None = field(repr=False)
+    shortcut: str | None = None
 
-    def __post_init__(self) -> None:
-        # The intervals are worked out from these later.
-        vars(self).update(counts=freeze(self.counts), unresolved=freeze(self.unresolved))
-        if self.extremes is not None:
-            vars(self)["extremes"] = Extremes._make(map(freeze, self.extremes))
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """[S,O]: the number of samples behind each pair."""
+        return freeze(self.samples.pairs.table(self.samples.counts, elsewhere=0))
+
+    @cached_property
+    def unresolved(self) -> np.ndarray:
+        """[S,O]: the probability of an outcome that the samples never showed to its end."""
+        return freeze(self.samples.pairs.table(self.samples.unresolved, elsewhere=np.nan))
 
     def to_frame(self, level: float | None = None) -> pd.DataFrame:
-        """A row for each outcome of each pair. With `level`, also the interval of `transition`.
+        """A row for each outcome of each pair.
 
-        `probability` is the outcome's chance and `discounted` that chance weighted by γ^k. `exit`
-        and `transition` are the same as the model has them: 0 where the episode ends, and NaN for
-        an unknown pair. `reward`, `duration`, `count` and `unresolved` belong to the whole pair.
+        Parameters
+        ----------
+        level : float, optional
+            With it, the columns `transition_low` and `transition_high` give an interval.
+
+        Returns
+        -------
+        DataFrame
+            `probability` is the outcome's, and `discounted` that weighted by γ^k. `exit` and
+            `transition` are the same as the model has them: 0 where the episode ends, and NaN for
+            an unknown pair. `reward`, `duration`, `count` and `unresolved` are the whole pair's.
         """
-        cells, model = self.evidence.cells(), self.model
-        order = np.lexsort((cells.terminated, cells.next_state, cells.pair))
-        pair, next_state, terminated, chance, discounted = (column[order] for column in cells)
-        at = np.divmod(pair, model.n_options)
-        in_model = np.where(model.known[at], ~terminated, np.nan)
+        model = self.model
+        known = model.known_pairs
+        outcomes = self.resampler.outcomes().sorted()
+        state, option = np.divmod(outcomes.pair, model.n_options)
+        is_known = known.pairs.rows_of(outcomes.pair) >= 0
+        in_model = np.where(is_known, ~outcomes.terminated, np.nan)
+        sample_row = self.samples.pairs.rows_of(outcomes.pair)
         frame = pd.DataFrame(
             {
-                "state": labelled(at[0], model.state_labels),
-                "option": labelled(at[1], model.option_labels),
-                "next_state": labelled(next_state, model.state_labels),
-                "terminated": terminated,
-                "probability": chance,
-                "discounted": discounted,
-                "exit": chance * in_model,
-                "transition": np.where(terminated, 0, discounted) * in_model,
-                "reward": model.reward[at],
-                "duration": model.duration[at],
-                "count": self.counts[at],
-                "unresolved": self.unresolved[at],
+                "state": labelled(state, model.state_labels),
+                "option": labelled(option, model.option_labels),
+                "next_state": labelled(outcomes.next_state, model.state_labels),
+                "terminated": outcomes.terminated,
+                "probability": outcomes.probability,
+                "discounted": outcomes.discounted,
+                "exit": outcomes.probability * in_model,
+                "transition": outcomes.discounted * in_model,
+                "reward": lookup(known.pairs, known.reward, outcomes.pair, missing=np.nan),
+                "duration": lookup(known.pairs, known.duration, outcomes.pair, missing=np.nan),
+                "count": self.samples.counts[sample_row],
+                "unresolved": self.samples.unresolved[sample_row],
             }
         )
-        if level is not None:
-            limits = np.zeros((2, len(frame)))
-            pairs, place = np.unique(pair[~terminated], return_inverse=True)
-            if len(pairs):
-                bootstrap = self._bootstrap(pairs, level, 0)
-                limits[:, ~terminated] = transition_limits(
-                    bootstrap, place, next_state[~terminated]
-                )
-            frame["transition_low"], frame["transition_high"] = limits
-        return frame
+        if level is None:
+            return frame
+        limits = _outcome_limits(self, outcomes, level)
+        return frame.assign(transition_low=limits.low, transition_high=limits.high)
 
     def reward_interval(self, level: float = 0.95, seed: int = 0) -> Interval:
-        """For r^o, as [S,O]."""
-        pairs = np.flatnonzero(self._sampled)
-        worst, best = self._extremes().reward[:, pairs % self.model.n_options]
-        return self._by_pair(reward_limits(self._bootstrap(pairs, level, seed), worst, best))
+        """An interval for each r^o.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval on its own.
+        seed : int
+
+        Returns
+        -------
+        low, high : ndarray, shape (S, O)
+        """
+        return _as_tables(self, sampled_reward_limits(self, level, seed))
 
     def transition_interval(
-        self, state: Any, option: Any, level: float = 0.95, seed: int = 0
+        self, state: Hashable, option: Hashable, level: float = 0.95, seed: int = 0
     ) -> Interval:
-        """For one row of p^o, as [S]."""
-        model = self.model
-        state = position("state", model.state_labels, state)
-        option = position("option", model.option_labels, option)
-        bootstrap = self._bootstrap(np.array([state * model.n_options + option]), level, seed)
-        limits = np.full((2, model.n_states), np.nan)
-        if self._sampled[state, option]:
-            # Every exit that was never seen has the same limits, so one stands for them all.
-            exits = self.evidence.exits(state * model.n_options + option)
-            states = np.append(exits, np.setdiff1d(np.arange(model.n_states), exits)[:1])
-            found = transition_limits(bootstrap, np.zeros_like(states), states)
-            limits[:], limits[:, states] = found[:, -1:], found
-        return limits[0], limits[1]
+        """An interval for each entry in one row of p^o.
 
-    def q_interval(self, level: float = 0.95, seed: int = 0, value_range: Any = None) -> Interval:
-        """For the optimal Q over the pairs that have samples, as [S,O].
+        Parameters
+        ----------
+        state, option : int or label
+        level : float
+            The coverage of each interval on its own.
+        seed : int
 
-        `value_range` bounds all that can be earned from any point on. It narrows the interval
-        where more is known of that than the range of rewards tells, as it often is at γ = 1.
+        Returns
+        -------
+        low, high : ndarray, shape (S,)
         """
-        given = value_range is not None
-        worst, best = check_range("value_range", value_range) if given else self._extremes().value
-        pairs = np.flatnonzero(self._sampled)
-        bootstrap = self._bootstrap(pairs, level, seed)
-        return self._by_pair(q_limits(bootstrap, pairs // self.model.n_options, worst, best))
+        model = self.model
+        pair = position("state", model.state_labels, state) * model.n_options
+        pair += position("option", model.option_labels, option)
+        bootstrap = _bootstrap(self, np.array([pair]), level, seed)
+        if pair not in sampled_pairs(self).index:
+            return Interval(np.full(model.n_states, np.nan), np.full(model.n_states, np.nan))
 
-    @property
-    def _sampled(self) -> np.ndarray:
-        return (self.counts > 0) & self.model.available
+        # Every exit that was never seen has the same limits, so the first stands for them all.
+        exits = self.resampler.exits(pair)
+        never_seen = np.setdiff1d(np.arange(model.n_states), exits)
+        states = np.append(exits, never_seen[:1])
+        limits = transition_limits(bootstrap, np.zeros_like(states), states)
+        place = np.full(model.n_states, len(exits))
+        place[exits] = np.arange(len(exits))
+        return Interval(limits.low[place], limits.high[place])
 
-    def _bootstrap(self, pairs: np.ndarray, level: float, seed: int) -> Bootstrap:
-        if self.shortcut:
-            raise SojournError(
-                f"{self.shortcut} is biased, so it has no intervals; use monte_carlo"
-            )
-        if not self._sampled.any():
-            raise SojournError("no pair has any samples, so there are no intervals")
-        return Bootstrap(self.evidence, pairs, level, seed)
+    def q_interval(
+        self, level: float = 0.95, seed: int = 0, value_range: ArrayLike | None = None
+    ) -> Interval:
+        """An interval for the optimal Q, when only the pairs that have samples may be chosen.
 
-    def _extremes(self) -> Extremes:
-        if self.extremes is None:
-            raise SojournError(
-                "an interval for rewards or values needs the range of possible rewards, and this "
-                "data has no table to give it; pass reward_range=(low, high) to the estimator"
-            )
-        return self.extremes
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval on its own.
+        seed : int
+        value_range : (float, float), optional
+            Bounds on all that can be earned from any point on. It narrows the interval where more
+            is known of that than the range of rewards tells, as it often is at γ = 1.
 
-    def _by_pair(self, limits: np.ndarray) -> Interval:
-        low, high = (np.where(self.model.available, np.nan, -np.inf) for _ in range(2))
-        low[self._sampled], high[self._sampled] = limits
-        return low, high
+        Returns
+        -------
+        low, high : ndarray, shape (S, O)
+        """
+        return _as_tables(self, sampled_q_limits(self, level, seed, value_range))
+
+
+def sampled_pairs(fit: Fit) -> Pairs:
+    """The pairs that have intervals: those that are available and have samples."""
+    pairs = fit.samples.pairs
+    return pairs.take((fit.samples.counts > 0) & pairs.column(fit.model.available))
+
+
+def sampled_reward_limits(fit: Fit, level: float, seed: int = 0) -> Interval:
+    """`Fit.reward_interval`, with a row for each of `sampled_pairs`."""
+    pairs = sampled_pairs(fit)
+    bounds = _require_bounds(fit)
+    return reward_limits(
+        _bootstrap(fit, pairs.index, level, seed),
+        worst=bounds.lowest_reward[pairs.option],
+        best=bounds.highest_reward[pairs.option],
+    )
+
+
+def sampled_q_limits(
+    fit: Fit, level: float, seed: int = 0, value_range: ArrayLike | None = None
+) -> Interval:
+    """`Fit.q_interval`, with a row for each of `sampled_pairs`."""
+    values = optional_range("value_range", value_range) or _require_bounds(fit).value
+    pairs = sampled_pairs(fit)
+    return q_limits(_bootstrap(fit, pairs.index, level, seed), pairs.state, values)
+
+
+def _outcome_limits(fit: Fit, outcomes: EstimatedOutcomes, level: float) -> Interval:
+    """The limits of each outcome's entry in p^o. That is exactly 0 where the episode ends."""
+    low = np.zeros(len(outcomes.pair))
+    high = np.zeros(len(outcomes.pair))
+    exits = ~outcomes.terminated
+    if exits.any():
+        pairs, place = np.unique(outcomes.pair[exits], return_inverse=True)
+        bootstrap = _bootstrap(fit, pairs, level, seed=0)
+        low[exits], high[exits] = transition_limits(bootstrap, place, outcomes.next_state[exits])
+    return Interval(low, high)
+
+
+def _bootstrap(fit: Fit, pairs: np.ndarray, level: float, seed: int) -> Bootstrap:
+    if fit.shortcut:
+        raise SojournError(f"{fit.shortcut} is biased, so it has no intervals; use monte_carlo")
+    if not len(sampled_pairs(fit)):
+        raise SojournError("no pair has any samples, so there are no intervals")
+    return Bootstrap(fit.resampler, pairs, level, seed)
+
+
+def _require_bounds(fit: Fit) -> ReturnBounds:
+    if fit.bounds is None:
+        raise SojournError(
+            "an interval for rewards or values needs the range of possible rewards, and this "
+            "data has no table to give it; pass reward_range=(low, high) to the estimator"
+        )
+    return fit.bounds
+
+
+def _as_tables(fit: Fit, limits: Interval) -> Interval:
+    pairs = sampled_pairs(fit)
+    elsewhere = np.where(fit.model.available, np.nan, -np.inf)
+    return Interval(pairs.table(limits.low, elsewhere), pairs.table(limits.high, elsewhere))

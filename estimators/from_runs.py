@@ -1,69 +1,140 @@
 """Option models from whole runs, and the two shortcuts that people take with durations."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._util.frozen import frozen_copy
 from .._util.validation import check_gamma
 from ..core.outcome_distribution import OutcomeDistribution
-from ..core.outcome_models import outcome_models
+from ..core.outcome_models import group_by_key, outcome_models
 from ..core.trajectories import Rollouts, check_rollouts
-from .aalen_johansen import corrected_law
+from .aalen_johansen import corrected_outcomes
 from .fit import Fit
-from .uncertainty.return_bounds import check_range, extremes
-from .uncertainty.run_resampler import RunEvidence
+from .uncertainty.return_bounds import optional_range, return_bounds
+from .uncertainty.run_resampler import RunResampler
 from .unfinished import model_of_runs
 
 
-def monte_carlo(data: Rollouts, gamma: float, reward_range: Any = None) -> Fit:
-    """The mean r and γ^k·[ends in s'] of each pair's runs, corrected for censoring.
+def monte_carlo(data: Rollouts, gamma: float, reward_range: ArrayLike | None = None) -> Fit:
+    """The mean r and γ^k·[ends in s′] of each pair's runs, corrected for censoring.
 
-    `reward_range` is the (low, high) of one step's reward or, for a log, of the numbers in its
-    reward columns. Intervals for r and Q need it where there is no table.
+    Each run is weighted by `equations.aalen_johansen_weights`.
+
+    Parameters
+    ----------
+    data : Rollouts
+        From `rollout` or `read_log`.
+    gamma : float
+        The discount for one unit of duration.
+    reward_range : (float, float), optional
+        The lowest and highest reward of one step or, for a log, of the numbers in its reward
+        columns. Intervals for r and Q need it where there is no table.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    The run that was cut at 2 shares its weight between the two that lasted longer.
+
+    >>> import pandas as pd
+    >>> from sojourn.estimators import read_log
+    >>> runs = pd.DataFrame({"next_state": ["B", None, "C", "C"], "duration": [1, 2, 3, 3]})
+    >>> log = read_log(runs.assign(state="A", option="go", censored=[0, 1, 0, 0]))
+    >>> monte_carlo(log, gamma=0.9).to_frame()[["next_state", "probability", "transition"]]
+      next_state  probability  transition
+    0          B         0.25     0.22500
+    1          C         0.75     0.54675
     """
-    data, gamma = check_rollouts(data), check_gamma(gamma)
-    law, counts = corrected_law(data, gamma)
-    models = outcome_models(law, gamma)
-    best_reward = None if reward_range is None else check_range("reward_range", reward_range)[1]
-    model = model_of_runs(data, models, models.seen.pairs.column(counts), gamma, best_reward)
-    cut = np.flatnonzero(data.runs.censored)
-    unresolved = np.where(counts > 0, 0.0, np.nan)
-    np.add.at(unresolved, (law.state[cut], law.option[cut]), law.probability[cut])
-    # An environment's runs are independent given their start. People's runs may not be.
+    data = check_rollouts(data)
+    gamma = check_gamma(gamma)
+    rewards = optional_range("reward_range", reward_range)
+    outcomes, samples = corrected_outcomes(data, gamma)
+    models = outcome_models(outcomes, gamma)
+    model = model_of_runs(
+        data,
+        models,
+        runs=samples.counts_of(models.seen.pairs),
+        gamma=gamma,
+        best_reward=None if rewards is None else rewards.high,
+    )
+    return Fit(
+        model=model,
+        samples=samples,
+        resampler=RunResampler(outcomes, samples.pairs, gamma, _episodes_to_resample(data)),
+        bounds=return_bounds(data, data.options, model, rewards),
+    )
+
+
+def _episodes_to_resample(data: Rollouts) -> np.ndarray | None:
+    """An environment's runs are independent given their start. One person's runs may not be."""
     episode = data.runs.episode
-    episode = episode if data.steps is None and episode.any() else episode[:0]
-    evidence = RunEvidence(law, gamma, frozen_copy(episode, episode.dtype))
-    return Fit(model, counts, unresolved, evidence, extremes(data, model, reward_range))
+    if data.steps is None and episode.any():
+        return frozen_copy(episode, episode.dtype)
+    return None
 
 
 def discount_once(data: Rollouts, gamma: float) -> Fit:
-    """A baseline that is wrong on purpose: what follows an option is discounted by γ, not γ^k."""
-    return _shortcut("discount_once", data, gamma, lambda law: 1.0)
+    """A baseline that is wrong on purpose: what follows an option is discounted by γ, not γ^k.
+
+    Parameters
+    ----------
+    data : Rollouts
+    gamma : float
+
+    Returns
+    -------
+    Fit
+        With the rewards of `monte_carlo`, and no intervals.
+    """
+    return _shortcut("discount_once", data, gamma, duration_of=lambda outcomes: 1.0)
 
 
 def expected_duration(data: Rollouts, gamma: float) -> Fit:
-    """A baseline that is wrong on purpose: what follows an option is discounted by γ^E[k]."""
-    return _shortcut("expected_duration", data, gamma, mean_duration)
+    """A baseline that is wrong on purpose: what follows an option is discounted by γ^E[k].
+
+    Parameters
+    ----------
+    data : Rollouts
+    gamma : float
+
+    Returns
+    -------
+    Fit
+        With the rewards of `monte_carlo`, and no intervals.
+    """
+    return _shortcut("expected_duration", data, gamma, duration_of=mean_duration)
 
 
-def mean_duration(law: OutcomeDistribution) -> np.ndarray:
+def mean_duration(outcomes: OutcomeDistribution) -> np.ndarray:
     """For each row, the mean duration of its pair."""
-    return law.per_pair(law.duration)[law.state, law.option]
+    n_states, n_options = outcomes.shape
+    pair = group_by_key(outcomes.pair, n_keys=n_states * n_options).group
+    return np.bincount(pair, outcomes.probability * outcomes.duration)[pair]
 
 
-def with_durations(law: OutcomeDistribution, duration: Any) -> OutcomeDistribution:
-    """The law with other durations for the runs that ended, and the same rewards."""
-    return replace(law, duration=np.where(law.running, law.duration, duration))
-
-
-def _shortcut(name: str, data: Rollouts, gamma: float, duration: Any) -> Fit:
+def _shortcut(
+    name: str,
+    data: Rollouts,
+    gamma: float,
+    duration_of: Callable[[OutcomeDistribution], np.ndarray | float],
+) -> Fit:
+    """The fit of `monte_carlo`, with other durations in the p^o of the runs that finished."""
     fit = monte_carlo(data, gamma)
-    assert isinstance(fit.evidence, RunEvidence)
-    law = with_durations(fit.evidence.law, duration(fit.evidence.law))
-    distorted = outcome_models(law, gamma)
-    transition = distorted.seen.take(distorted.finished).transition
+    assert isinstance(fit.resampler, RunResampler)
+    outcomes = fit.resampler.runs
+    duration = np.where(outcomes.running, outcomes.duration, duration_of(outcomes))
+    distorted = replace(outcomes, duration=duration)
+    models = outcome_models(distorted, gamma)
+    transition = models.seen.take(models.finished).transition
     known_pairs = fit.model.known_pairs.with_transition(transition, gamma)
-    model = replace(fit.model, known_pairs=known_pairs, continued=None)
-    return replace(fit, model=model, evidence=replace(fit.evidence, law=law), shortcut=name)
+    return replace(
+        fit,
+        model=replace(fit.model, known_pairs=known_pairs, continued=None),
+        resampler=replace(fit.resampler, runs=distorted),
+        shortcut=name,
+    )

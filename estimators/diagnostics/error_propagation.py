@@ -1,7 +1,6 @@
 """What an error in a model costs: in value, part by part, and in the decisions made with it."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,16 +13,11 @@ from ...core.option_model import OptionModel, check_model
 from ...core.pair_models import PairModels
 from ...core.pairs import Pairs
 from ...core.policy import places_among, policy_choices
-from ...planners.infinite_horizon import Solution, StateValues, evaluate, solve
+from ...equations.estimation import ModelArrays, value_error_terms
+from ...planners.infinite_horizon import Evaluation, Solution, StateValues, evaluate, solve
 
-
-class ErrorTerms(NamedTuple):
-    """For each pair: the error in its backup by cause, and a bound in which none cancel."""
-
-    reward: np.ndarray
-    exit: np.ndarray
-    discount: np.ndarray
-    gross: np.ndarray
+# `bound` is widened by this many of the solver's error bounds, to cover those in the other columns.
+_SOLVER_ERRORS = 8
 
 
 def propagate(
@@ -54,44 +48,33 @@ def propagate(
     policy = solve(exact, None).policy if policy is None else policy
     truth = evaluate(exact, policy, None)
     true_pairs, fitted_pairs = _comparable(exact.known_pairs, estimated.known_pairs, truth.v)
-    terms = value_error_terms(true_pairs, fitted_pairs, np.where(np.isfinite(truth.v), truth.v, 0))
+    v = np.where(np.isfinite(truth.v), truth.v, 0)
+    terms = value_error_terms(_arrays(true_pairs), _arrays(fitted_pairs), v)
     local = terms.reward + terms.exit + terms.discount
 
-    def spread(over: PairModels, made: np.ndarray) -> tuple[np.ndarray, float]:
-        """(I − P)⁻¹ `made` under the policy, and its error bound."""
+    def spread(over: PairModels, made: np.ndarray) -> Evaluation:
+        """(I − P)⁻¹ `made`: the policy's value if each pair paid the error that it makes."""
         values = evaluate(exact.knowing(replace(over, reward=made, rounding=None)), policy, None)
-        return np.where(np.isfinite(values.v), values.v, np.nan), values.error_bound
+        return replace(values, v=np.where(np.isfinite(values.v), values.v, np.nan))
 
     parts = {
-        "reward": spread(fitted_pairs, terms.reward)[0],
-        "exit": spread(fitted_pairs, terms.exit)[0],
-        "discount": spread(fitted_pairs, terms.discount)[0],
+        "reward": spread(fitted_pairs, terms.reward).v,
+        "exit": spread(fitted_pairs, terms.exit).v,
+        "discount": spread(fitted_pairs, terms.discount).v,
     }
-    bound, bound_error = spread(fitted_pairs, terms.gross)
+    gross = spread(fitted_pairs, terms.gross)
     columns = {
         "error": parts["reward"] + parts["exit"] + parts["discount"],
         **parts,
-        "bound": bound + 8 * (bound_error + truth.error_bound),
+        "bound": gross.v + _SOLVER_ERRORS * (gross.error_bound + truth.error_bound),
         "local": _under_policy(exact, policy, true_pairs.pairs, local),
-        "first_order": spread(true_pairs, local)[0],
+        "first_order": spread(true_pairs, local).v,
     }
     return pd.DataFrame(columns, as_index(exact.state_labels, "state"))
 
 
-def value_error_terms(true: PairModels, fitted: PairModels, v: np.ndarray) -> ErrorTerms:
-    """Δr, (Δexit ⊙ d) V and (êxit ⊙ Δd) V, for two models of the same pairs."""
-    transition, exits = true.transition.to_sparse(), true.exit.to_sparse()
-    fitted_transition = fitted.transition.to_sparse()
-    # êxit ⊙ d, with the estimate's own d where only it has the exit.
-    shared_exits = transition * fitted.exit.to_sparse() * exits.power(-1)
-    true_discounts = shared_exits + fitted_transition - fitted_transition * (exits > 0)
-    reward_error = fitted.reward - true.reward
-    return ErrorTerms(
-        reward=reward_error,
-        exit=(true_discounts - transition) @ v,
-        discount=(fitted_transition - true_discounts) @ v,
-        gross=np.abs(reward_error) + abs(fitted_transition - transition) @ np.abs(v),
-    )
+def _arrays(models: PairModels) -> ModelArrays:
+    return ModelArrays(models.reward, models.transition.to_sparse(), models.exit.to_sparse())
 
 
 def regret(

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..._util.csr import offsets
 from ..._util.jit import jit_entry
 from ..._util.labels import labelled
 from ..._util.validation import check_number
@@ -53,6 +52,7 @@ class AssumptionCheck:
 
     @property
     def flagged(self) -> bool:
+        """Whether any test speaks against the assumption."""
         return bool(self.tests["flagged"].any() or self.pooled["flagged"].any())
 
     def __str__(self) -> str:
@@ -136,7 +136,7 @@ def _test_pairs(data: Rollouts, previous: np.ndarray, usable: np.ndarray) -> lis
     reward = data.rewards(1.0 if data.gamma is None else data.gamma)
     past = _past(runs, previous)
     by_pair = np.argsort(pair, kind="stable")
-    first = offsets(pair, data.available.size)
+    first = np.flatnonzero(np.diff(pair[by_pair], prepend=-1, append=-1))  # of each pair's runs
     tests = []
     for each in np.flatnonzero(np.diff(first) >= 2 * _LEAST_RUNS).tolist():
         rows = by_pair[first[each] : first[each + 1]]
@@ -146,7 +146,7 @@ def _test_pairs(data: Rollouts, previous: np.ndarray, usable: np.ndarray) -> lis
         rows = rows[np.argsort(runs.duration[rows])[::-1]]
         outcome = _outcomes(runs, rows, reward[rows])
         duration = runs.duration[rows].astype(float)
-        state, option = divmod(each, n_options)
+        state, option = divmod(int(pair[rows[0]]), n_options)
         for feature, values in enumerate(past):
             is_label = values.dtype.kind == "i"
             group = values[rows] if is_label else _thirds(values[rows])

@@ -69,10 +69,10 @@ def _delimited_table(content: bytes, names: Names, decimal: str | None) -> Table
         *_, header = islice(_rows(stream, delimiter), position + 1)
         columns = match_columns(header, names)
         point_may_group = delimiter != "," or decimal == ","
-        pieces = _pieces(
+        chunks = _pieces(
             stream, delimiter, columns, first_row=position + 2, parse_numbers=not point_may_group
         )
-        return Table(columns, pd.concat(pieces), point_may_group, from_text=True)
+        return Table(columns, pd.concat(chunks), point_may_group, from_text=True)
     tops = [islice(_rows(io.BytesIO(content), each), HEADER_WITHIN) for each in _DELIMITERS]
     raise no_header([row for top in tops for row in top], names)
 
@@ -80,7 +80,7 @@ def _delimited_table(content: bytes, names: Names, decimal: str | None) -> Table
 def _pieces(
     stream: io.BytesIO, delimiter: str, columns: Columns, first_row: int, parse_numbers: bool
 ) -> Iterator[pd.DataFrame]:
-    """The rows below the header, a piece at a time, so that unneeded columns are never held."""
+    """The rows below the header, a chunk at a time, so that unneeded columns are never held."""
     spare = len(columns.header)  # one more column, which catches a row that is too long
     parsed = [place for ours, place in columns.places.items() if parse_numbers and ours in NUMBERS]
     reader = pd.read_csv(  # pyright: ignore[reportCallIssue]
@@ -101,16 +101,16 @@ def _pieces(
     n_rows = 0
     while True:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            piece = next(reader, None)
-        if piece is None:
+            chunk = next(reader, None)
+        if chunk is None:
             return
-        piece.index = pd.RangeIndex(first_row + n_rows, first_row + n_rows + len(piece))
-        n_rows += len(piece)
+        chunk.index = pd.RangeIndex(first_row + n_rows, first_row + n_rows + len(chunk))
+        n_rows += len(chunk)
         check_rows(n_rows)
-        too_long = piece[spare].to_numpy() != ""
+        too_long = chunk[spare].to_numpy() != ""
         if too_long.any():
             raise SojournError(
-                f"row {piece.index[too_long.argmax()]} has more fields than the header; a value "
+                f"row {chunk.index[too_long.argmax()]} has more fields than the header; a value "
                 f"that holds {delimiter!r} must be in quotes"
             )
-        yield piece[needed]
+        yield chunk[needed]

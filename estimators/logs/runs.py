@@ -145,11 +145,12 @@ def to_rollouts(log: Log) -> Rollouts:
         next_state=_renumbered(runs.next_state, log.states, states),
     )
     columns = log.table.columns
+    has_options = (live | ~ending)[states]
     return Rollouts(
         runs,
         state_labels=tuple(log.states.labels[code] for code in states),
         option_labels=tuple(log.options.labels[code] for code in options),
-        available=np.repeat((live | ~ending)[states, None], len(options), axis=1),
+        available=np.broadcast_to(has_options[:, None], (len(states), len(options))),
         logged_rewards=rewards,
         unread_columns=tuple(columns.header[place] for place in columns.unread()),
     )

@@ -1,211 +1,154 @@
-"""Intervals by the Bayesian bootstrap, with one extra observation whose outcome is left open.
+"""Intervals by the Bayesian bootstrap, with an extra observation whose outcome is unknown.
 
-The open part is put at the worst possible outcome for a lower limit and at the best for an upper
-one. That is what covers an exit that was never seen.
+**The Bayesian bootstrap** is a standard method, due to Rubin. Give each of n observations an
+independent Exp(1) weight, and divide by their sum. The shares are Dirichlet(1, …, 1), which is the
+posterior of the observations' probabilities under a prior with no weight. The estimate is computed
+under each such *draw*, and an interval runs between two quantiles of the results.
+
+**The extra observation.** No draw puts weight on an outcome that was never seen. After 30 runs
+that all paid 0, the interval would be [0, 0], though a reward with probability 2% is missed by
+more than half of such samples. So each pair gets one more observation. Its outcome is put at the
+worst possible for a lower limit, and at the best for an upper one.
+
+For an event seen k times in n, and an extra weight that is Exp(1) too, the event's share is
+Beta(k, n − k + 1) on the low side and Beta(k + 1, n − k) on the high side. Their quantiles are the
+exact Clopper-Pearson limits. With k = 0, the upper 97.5% limit is about 3.69/n, since 3.69 is that
+quantile of Exp(1).
+
+**Its weight** is not Exp(1), because a value depends on many pairs. Their extra observations are
+all put at the same extreme, so they add up to about the sum of their means, and a mean of 1 makes
+intervals for Q needlessly wide. An outcome of probability p is missed with probability (1 − p)^n,
+so on average it hides p (1 − p)^n ≤ 1/(e n): only 0.37 of an observation. The weight should then
+have a 97.5% point near 3.69, for one pair, and a mean a little over 0.37, for many.
+3·Gamma(0.15) has 3.82 and 0.45.
+
+**What is not proved.** The gamma weight is original to this package, as is the treatment of Q in
+`q_limits`. The argument above gives the two targets. The shape and scale that meet them are tuned
+constants, supported by the simulated coverage in docs/estimators.md and by no theorem. They are
+matched to a level of 95%, and the argument for the mean allows for one missed outcome a pair.
 """
 
 import math
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
-from ..._util.csr import CSR, Sparse
 from ..._util.validation import check_number
-from ...planners.solvers import BellmanProblem, solve_bellman, solve_from_guess
+from .resampler import Draws, Resampler
 
-_ENTRIES_AT_ONCE = 2_000_000
+_EXTRA_SHAPE = 0.15
+_EXTRA_SCALE = 3
+_LEAST_EXTRA_WEIGHT = 1e-4  # a smaller one could be lost in rounding
+_N_QUANTILES = 2**14
+
 _DRAWS_IN_A_TAIL = 20
 _LEAST_DRAWS = 400
-_QUANTILES = 2**14
-_SWEEP_SIZE = 50  # states; with fewer, exact solves are quicker than sweeps
+_ENTRIES_AT_ONCE = 2_000_000
+_ROUNDING_SLACK = 1e-6  # so that 20 / 0.025 counts as 800, whichever way it is rounded
 
 
-class Draws(NamedTuple):
-    """B plausible models of P pairs."""
+class Interval(NamedTuple):
+    """Lower and upper limits."""
 
-    reward: np.ndarray  # [B,P]
-    open: np.ndarray  # [B,P]: the discounted chance of an outcome of which nothing is known
-    transition: Sparse  # [B·P,S]
-
-
-class Cells(NamedTuple):
-    """The estimated chance of each outcome of each pair, and that chance discounted."""
-
-    pair: np.ndarray
-    next_state: np.ndarray
-    terminated: np.ndarray
-    probability: np.ndarray
-    discounted: np.ndarray
-
-
-class Evidence(Protocol):
-    """What an estimate was made from."""
-
-    @property
-    def largest_discount(self) -> float: ...
-
-    def cells(self) -> Cells: ...
-
-    def exits(self, pair: int) -> np.ndarray:
-        """The states in which a draw can have the pair end."""
-        ...
-
-    def size(self, pairs: np.ndarray) -> int:
-        """About how many entries one draw takes."""
-        ...
-
-    def draw(self, pairs: np.ndarray, count: int, rng: np.random.Generator) -> Draws: ...
+    low: np.ndarray
+    high: np.ndarray
 
 
 def extra_weights(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-    """The weight of each pair's extra observation.
-
-    Its upper 2.5% point is that of one ordinary observation, which a single pair needs. Its mean
-    is under half of that, since the extras of all the pairs on a path add up, and an outcome's
-    expected unseen share is at most 1/e of an observation.
-    """
-    return _extra_quantiles()[rng.integers(_QUANTILES, size=shape, dtype=np.uint16)]
+    """Random weights for the extra observations."""
+    return _extra_quantiles()[rng.integers(_N_QUANTILES, size=shape, dtype=np.uint16)]
 
 
 @cache
 def _extra_quantiles() -> np.ndarray:
-    """A gamma law, as a table that is quicker to draw from. No weight is lost in rounding."""
-    return np.maximum(
-        3 * special.gammaincinv(0.15, (np.arange(_QUANTILES) + 0.5) / _QUANTILES), 1e-4
-    )
+    """The gamma distribution as a table, which is quicker to draw from."""
+    levels = (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES
+    quantiles = _EXTRA_SCALE * special.gammaincinv(_EXTRA_SHAPE, levels)
+    return np.maximum(quantiles, _LEAST_EXTRA_WEIGHT)
 
 
 class Bootstrap:
-    """The same draws of `pairs` each time it is looped over, a batch at a time."""
+    """Enough draws of `pairs` for an interval at `level`.
 
-    def __init__(self, evidence: Evidence, pairs: np.ndarray, level: float, seed: int) -> None:
+    Each loop over it gives the same draws, a batch at a time, so they are never all in memory.
+    """
+
+    def __init__(self, resampler: Resampler, pairs: np.ndarray, level: float, seed: int) -> None:
         tail = (1 - check_number("level", level, 0.01, 0.999)) / 2
-        self.evidence, self.pairs, self.seed = evidence, pairs, seed
-        self.count = max(_LEAST_DRAWS, math.ceil(_DRAWS_IN_A_TAIL / tail - 1e-6))
-        self.rank = int(tail * self.count + 1e-6)
+        self.resampler = resampler
+        self.pairs = pairs
+        self.seed = seed
+        self.n_draws = max(_LEAST_DRAWS, math.ceil(_DRAWS_IN_A_TAIL / tail - _ROUNDING_SLACK))
+        self.n_in_tail = int(tail * self.n_draws + _ROUNDING_SLACK)
 
     def __iter__(self) -> Iterator[Draws]:
         rng = np.random.default_rng(self.seed)
-        batch = max(1, _ENTRIES_AT_ONCE // max(1, self.evidence.size(self.pairs)))
-        for done in range(0, self.count, batch):
-            yield self.evidence.draw(self.pairs, min(batch, self.count - done), rng)
+        draw_size = max(1, self.resampler.draw_size(self.pairs))
+        batch_size = max(1, _ENTRIES_AT_ONCE // draw_size)
+        for done in range(0, self.n_draws, batch_size):
+            yield self.resampler.draw(self.pairs, min(batch_size, self.n_draws - done), rng)
 
-    def limits(self, batches: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-        """[2,n]: from draws [B,n] of the low side and of the high side, keeping only the tails."""
-        tails: list[np.ndarray] = []
-        for low, high in batches:
-            tails.append(np.stack([low, -high]))
-            if sum(tail.shape[1] for tail in tails) >= 2 * self.rank:
-                kept = np.partition(np.concatenate(tails, axis=1), self.rank - 1, axis=1)
-                tails = [kept[:, : self.rank]]
-        limits = np.sort(np.concatenate(tails, axis=1), axis=1)[:, self.rank - 1]
-        return limits * [[1], [-1]]
+    def limits(self, batches: Iterable[Interval]) -> Interval:
+        """The lower quantile of the low sides and the upper quantile of the high sides.
 
-
-def reward_limits(bootstrap: Bootstrap, worst: np.ndarray, best: np.ndarray) -> np.ndarray:
-    return bootstrap.limits(
-        (each.reward + each.open * worst, each.reward + each.open * best) for each in bootstrap
-    )
+        Each batch holds arrays [B,n], and the limits are [n].
+        """
+        lowest = _Tail(self.n_in_tail)
+        negated_highest = _Tail(self.n_in_tail)
+        for batch in batches:
+            lowest.add(batch.low)
+            negated_highest.add(-batch.high)
+        return Interval(low=lowest.edge(), high=-negated_highest.edge())
 
 
-def transition_limits(bootstrap: Bootstrap, place: np.ndarray, state: np.ndarray) -> np.ndarray:
-    """The limits of p^o from each of the pairs `bootstrap.pairs[place]` to each `state`."""
+class _Tail:
+    """The `size` smallest numbers in each column, among all the rows that are added."""
 
-    def sides(draws: Draws) -> tuple[np.ndarray, np.ndarray]:
-        rows = place + len(bootstrap.pairs) * np.arange(len(draws.open))[:, None]
-        seen = np.reshape(draws.transition[rows.ravel(), np.tile(state, len(rows))], rows.shape)
-        return seen, seen + draws.open[:, place] * bootstrap.evidence.largest_discount
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.blocks: list[np.ndarray] = []
+
+    def add(self, rows: np.ndarray) -> None:
+        self.blocks.append(rows)
+        if sum(map(len, self.blocks)) >= 2 * self.size:
+            self.blocks = [self._smallest()]
+
+    def edge(self) -> np.ndarray:
+        """The largest of those in each column."""
+        return self._smallest()[-1].copy()
+
+    def _smallest(self) -> np.ndarray:
+        return np.partition(np.concatenate(self.blocks), self.size - 1, axis=0)[: self.size]
+
+
+def reward_limits(bootstrap: Bootstrap, worst: np.ndarray, best: np.ndarray) -> Interval:
+    """The limits of each pair's r^o, if what is unobserved pays from `worst` to `best` [P]."""
+
+    def sides(draws: Draws) -> Interval:
+        return Interval(
+            low=draws.reward + draws.unobserved_mass * worst,
+            high=draws.reward + draws.unobserved_mass * best,
+        )
 
     return bootstrap.limits(map(sides, bootstrap))
 
 
-def q_limits(bootstrap: Bootstrap, state: np.ndarray, worst: float, best: float) -> np.ndarray:
-    """The limits of the optimal Q for pairs in each `state`, given the range of all values.
+def transition_limits(bootstrap: Bootstrap, place: np.ndarray, state: np.ndarray) -> Interval:
+    """The limits of p^o from each of the pairs `bootstrap.pairs[place]` to each `state`.
 
-    The upper limit plans afresh in each draw. The lower one holds to one policy, since planning
-    on a draw would exploit its noise.
+    At worst nothing unobserved ends in that state. At best all of it does, as soon as it can.
     """
-    deciding, node = np.unique(state, return_inverse=True)
-    cautious = _cautious_policy(bootstrap, deciding, node, worst) if np.isfinite(worst) else None
+    largest_discount = bootstrap.resampler.largest_discount
 
-    guess = None if cautious is None or len(deciding) < _SWEEP_SIZE else cautious[2]
+    def sides(draws: Draws) -> Interval:
+        n_draws, n_pairs = draws.reward.shape
+        rows = place + n_pairs * np.arange(n_draws)[:, None]
+        entries = draws.transition[rows.ravel(), np.tile(state, n_draws)]
+        observed = np.asarray(entries).reshape(rows.shape)
+        unobserved = draws.unobserved_mass[:, place] * largest_discount
+        return Interval(low=observed, high=observed + unobserved)
 
-    def sides(draws: Draws) -> tuple[np.ndarray, np.ndarray]:
-        low, high = np.full(draws.open.shape, worst), np.full(draws.open.shape, best)
-        copies = np.arange(len(low))[:, None]
-        if cautious is not None:
-            choice, luck, _ = cautious
-            problem = _stacked(draws, deciding, node, worst)
-            chosen = (choice + len(node) * copies).ravel()
-            reward = problem.reward[chosen] - np.tile(luck, len(copies))
-            fixed = problem.kill_probability[chosen], problem.transition.take(chosen)
-            low = _q(problem, BellmanProblem(np.arange(len(chosen) + 1), reward, *fixed), guess, -1)
-        if np.isfinite(best):
-            problem = _stacked(draws, deciding, node, best)
-            high = _q(problem, problem, guess, 1)
-        return low.reshape(draws.open.shape), high.reshape(draws.open.shape)
-
-    return np.clip(bootstrap.limits(map(sides, bootstrap)), worst, best)
-
-
-def _cautious_policy(
-    bootstrap: Bootstrap, deciding: np.ndarray, node: np.ndarray, worst: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The best choices under the mean of the low draws, how much each owes to luck, and the values.
-
-    Picking the best of several close options overrates it. The draws show by how much, except
-    that their options differ by noise as well, which hides a factor of up to √2.
-    """
-    size, totals = len(node), []
-    for draws in bootstrap:
-        adding = sparse.hstack([sparse.eye_array(size)] * len(draws.open), "csr")
-        parts = draws.reward.sum(axis=0), draws.open.sum(axis=0), adding @ draws.transition
-        totals = [a + b for a, b in zip(totals, parts, strict=True)] if totals else parts
-    reward, unseen, transition = (total / bootstrap.count for total in totals)
-    mean = _stacked(Draws(reward[None], unseen[None], transition), deciding, node, worst)
-    answer = solve_bellman(mean, None, str)
-    q, luck = mean.reward + mean.transition.matvec(answer.v), np.zeros(len(deciding))
-    if size > len(deciding):
-        v = np.full(transition.shape[1], worst)
-        v[deciding] = answer.v
-        for draws in bootstrap:
-            onward = (draws.transition @ v).reshape(draws.open.shape)
-            for drawn in draws.reward + draws.open * worst + onward:
-                luck += (drawn - q)[mean.best(drawn)]
-    return answer.choice, math.sqrt(2) * np.maximum(luck, 0) / bootstrap.count, answer.v
-
-
-def _stacked(
-    draws: Draws, deciding: np.ndarray, node: np.ndarray, unknown: float
-) -> BellmanProblem:
-    """All the draws as one problem. Open outcomes, and states with no data, are worth `unknown`."""
-    count, size = draws.open.shape
-    outside = np.ones(draws.transition.shape[1])
-    outside[deciding] = 0
-    reward = draws.reward.ravel() + unknown * (draws.open.ravel() + draws.transition @ outside)
-    rows = CSR.of(draws.transition[:, deciding])
-    leak = np.maximum(1 - rows.matvec(np.ones(len(deciding))), 1e-16)
-    column = rows.indices + len(deciding) * (rows.row_indices() // size)
-    rows = rows._replace(indices=column.astype(np.int32), width=count * len(deciding))
-    return BellmanProblem.of(
-        (node + len(deciding) * np.arange(count)[:, None]).ravel(), reward, leak, rows
-    )
-
-
-def _q(
-    problem: BellmanProblem, followed: BellmanProblem, guess: np.ndarray | None, side: int
-) -> np.ndarray:
-    """Q in `problem` from the values of `followed`, erring if at all toward `side`.
-
-    The draws resemble each other, so sweeps from one `guess` are usually the quickest way.
-    """
-    if guess is None:
-        return problem.backup(solve_bellman(followed, None).v)
-    copies = followed.n_nodes // len(guess)
-    order = np.argsort(-guess, kind="stable") + len(guess) * np.arange(copies)[:, None]
-    tol = 1e-6 * np.abs(followed.reward).max()
-    solution = solve_from_guess(followed, np.tile(guess, copies), order.ravel(), tol)
-    return problem.backup(solution.v + side * solution.bound)
+    return bootstrap.limits(map(sides, bootstrap))

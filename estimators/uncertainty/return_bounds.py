@@ -1,94 +1,160 @@
-"""The worst and the best that an outcome never seen could be."""
+"""The worst and the best that an outcome never seen could be.
 
-from typing import Any, NamedTuple
+Only upper bounds are derived. A lower bound is minus the upper bound for the negated rewards.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._util.errors import SojournError
+from ..._util.frozen import freeze
 from ..._util.validation import check_array
+from ...core.mdp import MDP
 from ...core.option_model import OptionModel
+from ...core.tabular_option import TabularOption
 from ...core.trajectories import Rollouts
-from ...equations.planning import discounted_time, perpetuity
+from ...equations.planning import Bounds, discounted_time, perpetuity
 
 
-class Extremes(NamedTuple):
-    """Each field has the lowest first, then the highest."""
+@dataclass(frozen=True, eq=False)
+class ReturnBounds:
+    """The range of what can be earned.
 
-    reward: np.ndarray  # [2,O]: of r
-    value: np.ndarray  # [2]: of all that can be earned from any point on
+    Attributes
+    ----------
+    lowest_reward, highest_reward : ndarray, shape (O,)
+        Of r, for one run of each option.
+    value : Bounds
+        Of all that can be earned from any point on.
+    """
+
+    lowest_reward: np.ndarray
+    highest_reward: np.ndarray
+    value: Bounds
 
 
-def check_range(name: str, given: Any) -> tuple[float, float]:
+class _BestStep(NamedTuple):
+    """The highest reward of each kind of step. It is −inf if there is no step of that kind."""
+
+    continuing: float
+    terminating: float
+
+
+class _UpperBound(NamedTuple):
+    reward: np.ndarray  # [O]
+    value: float
+
+
+def optional_range(name: str, given: ArrayLike | None) -> Bounds | None:
+    """A user's (low, high), if there is one."""
+    if given is None:
+        return None
     low, high = check_array(name, given, (2,)).tolist()
     if not -np.inf < low <= high < np.inf:
         raise SojournError(f"{name} must be two finite numbers, the lower first, not {given!r}")
-    return low, high
+    return Bounds(low, high)
 
 
-def extremes(data: Rollouts, model: OptionModel, reward_range: Any) -> Extremes | None:
-    """From `reward_range`, or else from the table; None with neither.
+def return_bounds(
+    data: Rollouts,
+    options: list[TabularOption] | None,
+    model: OptionModel,
+    reward_range: Bounds | None,
+) -> ReturnBounds | None:
+    """From `reward_range`, or else from the environment's table; None with neither.
 
-    The range is of one step's reward or, for a log, of the numbers in its reward columns.
+    The range is of one step's reward or, for a log, of the numbers in its reward columns. A log
+    has no `options`.
     """
-    mdp = data.domain and data.domain.mdp
     if reward_range is not None:
-        going_on = ending = np.array(check_range("reward_range", reward_range))
-        columns = data.logged_rewards if data.steps is None else {"reward": data.steps.reward}
-        for name, column in columns.items():
-            seen = column[~data.runs.censored] if data.steps is None else column
-            if len(seen) and not ending[0] <= seen.min() <= seen.max() <= ending[1]:
-                raise SojournError(
-                    f"{name} runs from {seen.min():g} to {seen.max():g} in the data, which is "
-                    f"outside the reward range of {ending[0]:g} to {ending[1]:g}"
-                )
-    elif mdp is not None:
-        possible = mdp.outcomes.data > 0
-        going_on, ending = (
-            np.array([paid.min(initial=np.inf), paid.max(initial=-np.inf)])
-            for paid in (mdp.outcome_reward[possible & (mdp.terminated == end)] for end in (0, 1))
-        )
+        _check_rewards_within(data, reward_range)
+        continuing = terminating = reward_range
+    elif data.domain is not None and data.domain.mdp is not None:
+        continuing = _step_reward_range(data.domain.mdp, terminated=False)
+        terminating = _step_reward_range(data.domain.mdp, terminated=True)
     else:
         return None
-    signs = np.array([-1.0, 1.0])
-    if data.options is None:
-        sides = [_best_of_log(data, model, top) for top in signs * ending]
+
+    def upper_bound(best: _BestStep) -> _UpperBound:
+        if options is None:
+            return _upper_bound_for_log(data, model, best.terminating)
+        return _upper_bound_for_steps(options, model.gamma, best)
+
+    highest = upper_bound(_BestStep(continuing.high, terminating.high))
+    negated = upper_bound(_BestStep(-continuing.low, -terminating.low))
+    return ReturnBounds(
+        lowest_reward=freeze(-negated.reward),
+        highest_reward=freeze(highest.reward),
+        value=Bounds(low=-negated.value, high=highest.value),
+    )
+
+
+def _check_rewards_within(data: Rollouts, allowed: Bounds) -> None:
+    if data.steps is None:
+        finished = ~data.runs.censored
+        columns = {name: column[finished] for name, column in data.logged_rewards.items()}
     else:
-        lengths = [1 if option.one_step else option.timeout or np.inf for option in data.options]
-        # However the states fall, β still ends a run at no less than its lowest rate.
-        lasting = model.gamma * np.array([1 - each.termination.min() for each in data.options])
-        runs = list(zip(lengths, lasting, strict=True))
-        sides = [
-            (
-                [_best_run(*top, *run) for run in runs],
-                max(top[1], perpetuity(top[0], model.gamma)),
+        columns = {"reward": data.steps.reward}
+    for name, seen in columns.items():
+        if len(seen) and not allowed.low <= seen.min() <= seen.max() <= allowed.high:
+            raise SojournError(
+                f"{name} runs from {seen.min():g} to {seen.max():g} in the data, which is "
+                f"outside the reward range of {allowed.low:g} to {allowed.high:g}"
             )
-            for top in zip(signs * going_on, signs * ending, strict=True)
-        ]
-    reward, value = map(np.array, zip(*sides, strict=True))
-    return Extremes(signs[:, None] * reward, signs * value)
 
 
-def _best_run(going_on: float, ending: float, length: float, discount: float) -> float:
-    """The best r in at most `length` steps, from the best rewards of the two kinds of step.
+def _step_reward_range(mdp: MDP, terminated: bool) -> Bounds:
+    """Over the possible steps that end the episode, or over those that do not."""
+    rewards = mdp.outcome_reward[(mdp.outcomes.data > 0) & (mdp.terminated == terminated)]
+    return Bounds(float(rewards.min(initial=np.inf)), float(rewards.max(initial=-np.inf)))
 
-    The total moves one way with the length, so the shortest or the longest run is the best.
+
+def _upper_bound_for_steps(
+    options: list[TabularOption], gamma: float, best: _BestStep
+) -> _UpperBound:
+    """The best future either ends at once, or takes the best continuing step for ever."""
+    return _UpperBound(
+        reward=np.array([_best_run(option, gamma, best) for option in options]),
+        value=max(best.terminating, perpetuity(best.continuing, gamma)),
+    )
+
+
+def _best_run(option: TabularOption, gamma: float, best: _BestStep) -> float:
+    """The highest r of an option, whose last step may be of either kind.
+
+    The total moves one way with the number of steps, so the shortest or the longest run is best.
     """
-    last = max(going_on, ending)
-    if going_on == -np.inf or length == np.inf:
-        return max(last, perpetuity(going_on, discount))
-    before = float(discounted_time(np.array(length - 1), discount))
-    return max(last, going_on * before + discount ** (length - 1) * last)
+    last_step = max(best.continuing, best.terminating)
+    if option.one_step:
+        return last_step
+    # Whichever states it meets, β still ends a run at no less than its lowest rate.
+    discount = gamma * (1 - float(option.termination.min()))
+    if option.timeout is None or best.continuing == -np.inf:
+        return max(last_step, perpetuity(best.continuing, discount))
+    n_earlier = option.timeout - 1
+    earlier_steps = best.continuing * float(discounted_time(np.array(n_earlier), discount))
+    return max(last_step, earlier_steps + discount**n_earlier * last_step)
 
 
-def _best_of_log(data: Rollouts, model: OptionModel, top: float) -> tuple[np.ndarray, float]:
+def _upper_bound_for_log(data: Rollouts, model: OptionModel, highest: float) -> _UpperBound:
+    """Each of the log's reward columns adds its own bound, with `highest` in every row."""
     # Decisions are taken to come no faster, on average, than one a unit or than the log shows.
     discount = max(model.gamma, 1 - model.known_pairs.kill_probability.min(initial=1))
-    gain = max(top, 0.0)  # a cost can be put off, or be over almost at once
-    whole = gain if data.runs.censored.any() else top  # part of a cut run's reward is already in
-    best = {
-        "reward": (whole, max(whole, perpetuity(top, discount))),
-        "end_reward": (gain, perpetuity(gain, discount)),
-        "reward_rate": (perpetuity(gain, model.gamma),) * 2,
-    }
-    reward, value = np.sum([(0.0, 0.0), *(best[name] for name in data.logged_rewards)], axis=0)
-    return np.full(model.n_options, reward), value
+    gain = max(highest, 0.0)  # a cost can be put off, or be over almost at once
+    reward = 0.0
+    value = 0.0
+    if "reward" in data.logged_rewards:
+        # Part of a cut run's reward is already counted, so the rest of it may be 0.
+        of_run = gain if data.runs.censored.any() else highest
+        reward += of_run
+        value += max(of_run, perpetuity(highest, discount))
+    if "end_reward" in data.logged_rewards:
+        reward += gain
+        value += perpetuity(gain, discount)
+    if "reward_rate" in data.logged_rewards:
+        reward += perpetuity(gain, model.gamma)
+        value += perpetuity(gain, model.gamma)
+    return _UpperBound(np.full(model.n_options, reward), value)

@@ -1,4 +1,16 @@
-"""Whole runs as evidence: their outcomes, and their resampling."""
+"""The Bayesian bootstrap over whole runs, or over whole episodes of them.
+
+Each draw is the Aalen-Johansen estimate, with random weights in place of counts. In the notation of
+`equations.aalen_johansen_weights`, the runs still at risk are those that have neither finished nor
+been cut, so n(k) = n S(k−1) G(k−1), where G is the product-limit estimate of not yet being cut.
+A finished run of weight w then has the probability
+
+    w S(k−1)/n(k) = w / (n G(k−1))
+
+This form needs no total in advance, so one pass from the longest run to the shortest serves all the
+draws. With H the product of G's factors for the cuts passed so far, G(k−1) is the final H over the
+H at that run. So the pass adds up w·H, and divides by n times the final H afterwards.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,45 +20,87 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._util.csr import offsets
-from ..._util.jit import jit_entry
+from ..._util.csr import concatenated_ranges, offsets
+from ..._util.jit import jit_entry, jit_inline
 from ...core.outcome_distribution import OutcomeDistribution
-from ...core.outcome_models import cells_of
-from .bootstrap import Cells, Draws, extra_weights
+from ...core.outcome_models import cells_of, group_by_key
+from ...core.pairs import Pairs
+from ...equations.estimation import product_limit_factor
+from .bootstrap import extra_weights
+from .resampler import Draws, EstimatedOutcomes
 
 # Runs or episodes beyond this many share their random weights, which keeps the weights in cache.
-_GROUPS = 1024
+_N_WEIGHTS = 1024
 
-_CUT, _STILL_RUNNING = 1, 2  # kinds of run; one that finished is 0
+# How a run stopped. One that is still running was cut at its pair's longest duration.
+_EXITED = 0
+_TERMINATED = 1
+_CUT = 2
+_STILL_RUNNING = 3
 
 
-class _Sorted(NamedTuple):
-    """The runs of each pair, longest first."""
+class _SortedRuns(NamedTuple):
+    """The runs of each pair, longest first. At a tie, the cut runs count as longer."""
 
-    first: np.ndarray  # of each pair's runs
-    first_cell: np.ndarray  # of each pair's exits
-    group: np.ndarray
+    first: np.ndarray  # [P+1]: a pair's runs are from its entry up to the next
+    weight_index: np.ndarray  # which random weight the run takes
     kind: np.ndarray
-    cell: np.ndarray  # among its pair's exits, or −1
+    exit: np.ndarray  # its place among the pair's exits, if it has one
     reward: np.ndarray
-    discount: np.ndarray
-    extra_weight: np.ndarray  # of each pair's extra observation
+    discount: np.ndarray  # γ^duration
+
+
+class _Exits(NamedTuple):
+    """The states in which each pair was seen to end, with the episode still going."""
+
+    first: np.ndarray  # [P+1]
+    state: np.ndarray
+
+
+class _Prepared(NamedTuple):
+    runs: _SortedRuns
+    exits: _Exits
+    extra_scale: np.ndarray  # [P]: how many runs the extra observation stands for
+
+
+class _Sums(NamedTuple):
+    """Sums over a pair's runs in each of B draws. The first two are for the pair in hand."""
+
+    at_risk: np.ndarray  # [B]: of w, which is n in the end
+    uncensored: np.ndarray  # [B]: not a sum, but the product H
+    reward: np.ndarray  # [P,B]: of w·H·r
+    unobserved: np.ndarray  # [P,B]: of w·H·γ^k, over the runs that are still running
+    transition: np.ndarray  # [exits,B]: the same, over the runs with each exit of each pair
 
 
 @dataclass(frozen=True, eq=False)
-class RunEvidence:
-    law: OutcomeDistribution
+class RunResampler:
+    """A `Resampler` for an estimate from whole runs.
+
+    Attributes
+    ----------
+    runs : OutcomeDistribution
+        A row for each run, with its probability in the estimate.
+    pairs : Pairs
+        Those that have runs.
+    gamma : float
+    episode : ndarray or None
+        The episode of each run, if episodes are to be resampled whole.
+    """
+
+    runs: OutcomeDistribution
+    pairs: Pairs
     gamma: float
-    episode: np.ndarray  # of each run, if episodes are to be resampled whole; else empty
+    episode: np.ndarray | None
 
     @property
     def largest_discount(self) -> float:
-        return self.gamma ** min(1.0, float(self.law.duration.min()))
+        return self.gamma ** min(1.0, float(self.runs.duration.min()))
 
-    def cells(self) -> Cells:
-        cells = cells_of(self.law, self.gamma)
+    def outcomes(self) -> EstimatedOutcomes:
+        cells = cells_of(self.runs, self.gamma)
         ended = ~cells.running
-        return Cells(
+        return EstimatedOutcomes(
             pair=cells.pair[ended],
             next_state=cells.next_state[ended],
             terminated=cells.terminated[ended],
@@ -55,94 +109,192 @@ class RunEvidence:
         )
 
     def exits(self, pair: int) -> np.ndarray:
-        runs, exit_state = self._sorted
-        return exit_state[runs.first_cell[pair] : runs.first_cell[pair + 1]]
+        exits = self._prepared.exits
+        (row,) = self.pairs.rows_of(np.array([pair]))
+        return exits.state[exits.first[row] : exits.first[row + 1]]
 
-    def size(self, pairs: np.ndarray) -> int:
-        return len(pairs) + int(np.diff(self._sorted[0].first_cell)[pairs].sum())
+    def draw_size(self, pairs: np.ndarray) -> int:
+        n_exits = np.diff(self._prepared.exits.first)[self.pairs.rows_of(pairs)]
+        return len(pairs) + int(n_exits.sum())
 
-    def draw(self, pairs: np.ndarray, count: int, rng: np.random.Generator) -> Draws:
-        runs, exit_state = self._sorted
-        widths = np.diff(runs.first_cell)[pairs]
-        start = np.concatenate([[0], np.cumsum(widths)])
-        weights = rng.standard_exponential((min(_GROUPS, len(runs.group)), count))
-        unseen = extra_weights(rng, (len(pairs), count))
-        reward, exits = np.zeros((len(pairs), count)), np.zeros((start[-1], count))
-        _reweigh(runs, pairs, start, weights, reward, unseen, exits)
-        cells = np.repeat(runs.first_cell[pairs] - start[:-1], widths) + np.arange(start[-1])
-        starts = np.append(0, start[1:] + start[-1] * np.arange(count)[:, None])
-        parts = exits.T.ravel(), np.tile(exit_state[cells], count), starts
-        shape = count * len(pairs), self.law.shape[0]
-        return Draws(reward.T, unseen.T, sparse.csr_array(parts, shape=shape))
+    def draw(self, pairs: np.ndarray, n_draws: int, rng: np.random.Generator) -> Draws:
+        runs, exits, extra_scale = self._prepared
+        rows = self.pairs.rows_of(pairs)
+        n_exits = np.diff(exits.first)[rows]
+        first_exit = np.append(0, np.cumsum(n_exits))
+        weights = rng.standard_exponential((min(_N_WEIGHTS, len(runs.kind)), n_draws))
+        extra = extra_weights(rng, (len(pairs), n_draws))
+        extra *= extra_scale[rows, None]
+
+        sums = _Sums(
+            at_risk=np.empty(n_draws),
+            uncensored=np.empty(n_draws),
+            reward=np.zeros((len(pairs), n_draws)),
+            unobserved=np.zeros((len(pairs), n_draws)),
+            transition=np.zeros((first_exit[-1], n_draws)),
+        )
+        _weighted_estimates(runs, rows, first_exit, weights, extra, sums)
+        exit_state = exits.state[concatenated_ranges(exits.first[rows], n_exits)]
+        row_ends = first_exit[1:] + first_exit[-1] * np.arange(n_draws)[:, None]
+        entries = sums.transition.T.ravel(), np.tile(exit_state, n_draws), np.append(0, row_ends)
+        return Draws(
+            reward=sums.reward.T,
+            unobserved_mass=sums.unobserved.T,
+            transition=sparse.csr_array(entries, shape=(n_draws * len(pairs), self.pairs.n_states)),
+        )
 
     @cached_property
-    def _sorted(self) -> tuple[_Sorted, np.ndarray]:
-        """The runs, and the state of each exit."""
-        law, (n_states, n_options) = self.law, self.law.shape
-        pair, cut = law.pair, law.running
-        first = offsets(pair, n_states * n_options)
-        order = np.argsort(pair, kind="stable")
-        counts, discount = np.diff(first), self.gamma ** law.duration.astype(float)
-        # One run can weigh more than 1/n: where others were cut, or its episode has many like it.
-        extra = np.ones(len(counts))
-        np.maximum.at(extra, pair, law.probability * discount * counts[pair] * ~cut)
-        if len(self.episode):
-            group = self.episode % _GROUPS
-            visit = pd.factorize(pair * (int(self.episode.max()) + 1) + self.episode)[0]
-            alike = np.bincount(pair, np.bincount(visit)[visit], len(counts))
-            extra *= alike / np.maximum(counts, 1)
-        else:
-            group = np.empty(len(pair), np.int32)
-            group[order] = np.arange(len(pair)) % _GROUPS
-        for own in np.unique(pair[cut]):  # without a cut, the order makes no difference
-            rows = order[first[own] : first[own + 1]]
-            rows[:] = rows[np.lexsort((cut[rows], law.duration[rows]))[::-1]]
-        exits = ~cut & ~law.terminated
-        found, keys = pd.factorize((pair * n_states + law.next_state)[exits], sort=True)
-        first_cell, cell = offsets(keys // n_states, len(counts)), np.full(len(pair), -1, np.int32)
-        cell[exits] = found - first_cell[pair[exits]]
-        kind = (cut * (_CUT + (law.probability > 0))).astype(np.int8)
-        columns = (each[order] for each in (group, kind, cell, law.reward, discount))
-        return _Sorted._make([first, first_cell, *columns, extra]), keys % n_states
+    def _prepared(self) -> _Prepared:
+        runs = self.runs
+        groups = group_by_key(runs.pair, n_keys=self.pairs.n_states * self.pairs.n_options)
+        row = self.pairs.rows_of(groups.keys)[groups.group]
+        first = offsets(row, len(self.pairs))
+        by_pair = np.argsort(row, kind="stable")
+        discount = self.gamma ** runs.duration.astype(float)
+        kind = _kinds(runs)
+        exits, exit_of_run = _find_exits(runs, row, kind == _EXITED, len(self.pairs))
+
+        order = _longest_first(runs, row, by_pair, first)
+        sorted_runs = _SortedRuns(
+            first=first,
+            weight_index=_weight_indices(by_pair, self.episode)[order],
+            kind=kind[order],
+            exit=exit_of_run[order],
+            reward=runs.reward[order],
+            discount=discount[order],
+        )
+        extra_scale = _heaviest_run(runs, row, discount, n_runs=np.diff(first))
+        if self.episode is not None:
+            extra_scale *= _runs_per_episode(row, self.episode, n_runs=np.diff(first))
+        return _Prepared(sorted_runs, exits, extra_scale)
+
+
+def _kinds(runs: OutcomeDistribution) -> np.ndarray:
+    kind = np.full(len(runs.state), _EXITED, np.int8)
+    kind[runs.terminated] = _TERMINATED
+    cut = np.flatnonzero(runs.running)
+    kind[cut] = np.where(runs.probability[cut] > 0, _STILL_RUNNING, _CUT)
+    return kind
+
+
+def _find_exits(
+    runs: OutcomeDistribution, row: np.ndarray, exited: np.ndarray, n_pairs: int
+) -> tuple[_Exits, np.ndarray]:
+    """Each pair's exits, and each run's place among those of its pair. `row` is its pair."""
+    n_states = runs.shape[0]
+    exit_number, keys = pd.factorize((row * n_states + runs.next_state)[exited], sort=True)
+    exits = _Exits(first=offsets(keys // n_states, n_pairs), state=keys % n_states)
+    place = np.full(len(row), -1, np.int32)
+    place[exited] = exit_number - exits.first[row[exited]]
+    return exits, place
+
+
+def _longest_first(
+    runs: OutcomeDistribution, row: np.ndarray, by_pair: np.ndarray, first: np.ndarray
+) -> np.ndarray:
+    """The order of `_SortedRuns`. A pair with no cut run is left, since any order will do."""
+    order = by_pair.copy()
+    cut = runs.running
+    for pair in np.unique(row[cut]):
+        own = order[first[pair] : first[pair + 1]]
+        shortest_first = np.lexsort((cut[own], runs.duration[own]))
+        own[:] = own[shortest_first[::-1]]
+    return order
+
+
+def _weight_indices(by_pair: np.ndarray, episode: np.ndarray | None) -> np.ndarray:
+    """The runs of an episode share a weight. Otherwise, a pair's runs share as few as they can."""
+    if episode is not None:
+        return episode % _N_WEIGHTS
+    index = np.empty(len(by_pair), np.int32)
+    index[by_pair] = np.arange(len(by_pair)) % _N_WEIGHTS
+    return index
+
+
+def _heaviest_run(
+    runs: OutcomeDistribution, row: np.ndarray, discount: np.ndarray, n_runs: np.ndarray
+) -> np.ndarray:
+    """[P]: the largest discounted weight of a finished run, in units of 1/n, and at least 1.
+
+    Where others were cut, one more run could count for that much.
+    """
+    heaviest = np.ones(len(n_runs))
+    np.maximum.at(heaviest, row, runs.probability * discount * n_runs[row] * ~runs.running)
+    return heaviest
+
+
+def _runs_per_episode(row: np.ndarray, episode: np.ndarray, n_runs: np.ndarray) -> np.ndarray:
+    """[P]: how many runs of the pair an episode has, on average over the pair's runs.
+
+    One more episode could bring that many.
+    """
+    pair_in_episode = pd.factorize(row * (int(episode.max()) + 1) + episode)[0]
+    n_alike = np.bincount(pair_in_episode)[pair_in_episode]
+    return np.bincount(row, n_alike) / n_runs
 
 
 @jit_entry
-def _reweigh(
-    runs: _Sorted,
-    pairs: np.ndarray,
-    start: np.ndarray,
+def _weighted_estimates(
+    runs: _SortedRuns,
+    rows: np.ndarray,
+    first_exit: np.ndarray,
     weights: np.ndarray,
-    reward: np.ndarray,
-    unseen: np.ndarray,
-    exits: np.ndarray,
+    extra: np.ndarray,
+    sums: _Sums,
 ) -> None:
-    """Aalen-Johansen for every draw at once. `unseen` comes in as each extra observation's weight.
-
-    Going from long runs to short, a cut scales up all that came before it. `shrink` instead
-    scales down what comes after.
-    """
-    count = weights.shape[1]
-    at_risk, shrink, running = np.empty(count), np.empty(count), np.empty(count)
-    for place, pair in enumerate(pairs):
-        at_risk[:], shrink[:], running[:] = 0.0, 1.0, 0.0
-        earned = reward[place]
-        for i in range(runs.first[pair], runs.first[pair + 1]):
-            weight, paid, discount = weights[runs.group[i]], runs.reward[i], runs.discount[i]
-            if runs.kind[i] == _CUT:
-                for b in range(count):
-                    shrink[b] *= at_risk[b] / (at_risk[b] + weight[b])
-                    at_risk[b] += weight[b]
+    """Fill `sums` with r^o, the unobserved mass and p^o of each of the pairs in `rows`."""
+    for place in range(len(rows)):
+        for draw in range(weights.shape[1]):
+            sums.at_risk[draw] = 0.0
+            sums.uncensored[draw] = 1.0
+        for run in range(runs.first[rows[place]], runs.first[rows[place] + 1]):
+            weight = weights[runs.weight_index[run]]
+            _add(sums.at_risk, weight)
+            if runs.kind[run] == _CUT:
+                _pass_cut(sums, weight)
                 continue
-            for b in range(count):
-                at_risk[b] += weight[b]
-                earned[b] += weight[b] * shrink[b] * paid
-            if runs.kind[i] == _STILL_RUNNING or runs.cell[i] >= 0:
-                target = running if runs.cell[i] < 0 else exits[start[place] + runs.cell[i]]
-                for b in range(count):
-                    target[b] += weight[b] * shrink[b] * discount
-        extra = unseen[place] * runs.extra_weight[pair]
-        scale = 1 / (shrink * (at_risk + extra))
-        earned *= scale
-        unseen[place] = (running + extra * shrink) * scale
-        for cell in range(start[place], start[place + 1]):
-            exits[cell] *= scale
+            _add_weighted(sums.reward[place], weight, sums.uncensored, runs.reward[run])
+            if runs.kind[run] == _EXITED:
+                transition = sums.transition[first_exit[place] + runs.exit[run]]
+                _add_weighted(transition, weight, sums.uncensored, runs.discount[run])
+            elif runs.kind[run] == _STILL_RUNNING:
+                _add_weighted(sums.unobserved[place], weight, sums.uncensored, runs.discount[run])
+        _normalise(sums, place, first_exit, extra[place])
+
+
+@jit_inline
+def _add(total: np.ndarray, weight: np.ndarray) -> None:
+    for draw in range(len(weight)):
+        total[draw] += weight[draw]
+
+
+@jit_inline
+def _pass_cut(sums: _Sums, weight: np.ndarray) -> None:
+    for draw in range(len(weight)):
+        sums.uncensored[draw] *= product_limit_factor(weight[draw], sums.at_risk[draw])
+
+
+@jit_inline
+def _add_weighted(
+    total: np.ndarray, weight: np.ndarray, uncensored: np.ndarray, amount: float
+) -> None:
+    for draw in range(len(weight)):
+        total[draw] += weight[draw] * uncensored[draw] * amount
+
+
+@jit_inline
+def _normalise(sums: _Sums, place: int, first_exit: np.ndarray, extra: np.ndarray) -> None:
+    """Divide one pair's sums by (n + extra)·H, and give the extra observation its share."""
+    for draw in range(len(extra)):
+        sums.at_risk[draw] += extra[draw]
+        sums.unobserved[place, draw] += extra[draw] * sums.uncensored[draw]
+    _divide(sums.reward[place], sums)
+    _divide(sums.unobserved[place], sums)
+    for row in range(first_exit[place], first_exit[place + 1]):
+        _divide(sums.transition[row], sums)
+
+
+@jit_inline
+def _divide(total: np.ndarray, sums: _Sums) -> None:
+    for draw in range(len(total)):
+        total[draw] /= sums.at_risk[draw] * sums.uncensored[draw]

@@ -13,7 +13,7 @@ import numpy as np
 from ...core.outcome_distribution import OutcomeDistribution
 from ...core.trajectories import Rollouts, Runs
 from ...equations.planning import discounted_time
-from ...estimators.aalen_johansen import corrected_law
+from ...estimators.aalen_johansen import corrected_outcomes
 from ...estimators.from_runs import mean_duration
 
 Generator = np.random.Generator | None
@@ -125,7 +125,7 @@ def _correct_cuts(timed: Timed, size: float, rng: Generator) -> OutcomeDistribut
     cut = (seen < law.duration) | law.running
     runs = Runs(law.state, law.option, law.next_state, seen, law.terminated & ~cut, cut, seen[:0])
     log = Rollouts(runs, law.state_labels, law.option_labels, law.per_pair(1.0) > 0)
-    found = corrected_law(log, timed.gamma)[0]
+    found = corrected_outcomes(log, timed.gamma).outcomes
     # Efron's rule: a run still going at the longest duration seen is taken to end then. Otherwise
     # heavy censoring would leave pairs unknown, and nothing to compare.
     return replace(timed.recorded_as(seen), probability=found.probability)
