@@ -50,14 +50,22 @@ class RoundingError(NamedTuple):
     def mixed(self, mixture: Sparse, reward: np.ndarray) -> Self:
         """For `mixture @` these rows, where each row of `mixture` is a distribution."""
         most_terms = int(np.diff(mixture.indptr).max(initial=0))
-        # Normalising the distribution and then summing each round once for every term.
-        added = 0.0 if most_terms <= 1 else (2 * most_terms + 1) * ROUNDING
+        added = 0.0 if most_terms <= 1 else (most_terms + 1) * ROUNDING + _excess(mixture)
         return type(self)(
             reward=mixture @ (self.reward + added * np.abs(reward)),
             transition=mixture @ self.transition,
             kill_probability=mixture @ self.kill_probability,
             relative=self.relative + added,
         )
+
+
+def _excess(distributions: Sparse) -> float:
+    """The most by which a row that is not empty misses a sum of 1, measured in long doubles."""
+    n_terms = np.diff(distributions.indptr)
+    sums = np.add.reduceat(
+        distributions.data.astype(np.longdouble), distributions.indptr[:-1][n_terms > 0]
+    )
+    return float(np.abs(sums - 1).max() + n_terms.max() * np.finfo(np.longdouble).eps)
 
 
 def summing_error(rows: CSR) -> float:
