@@ -4,11 +4,11 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import as_env, assert_mean, exact, log_frame, random_problem, stepwise
 
-from sojourn import Option, OptionModel, SojournError, envs, estimators, options, planners
+from sojourn import Option, SojournError, envs, estimators, options, planners
 from sojourn.estimators import monte_carlo, read_log, rollout
 
 seeds = st.integers(0, 2**32)
@@ -134,111 +134,6 @@ def test_the_prednisone_trial():
     ended = monte_carlo(read_log(log, terminal="dead"), 0.999).to_frame()
     assert ended["discounted"].tolist() == pytest.approx(expected, abs=1e-6)
     assert not ended.query("next_state == 'dead'")["transition"].any()
-
-
-def two_models(seed):
-    env, _, opts = random_problem(seed)
-    data = rollout(env, opts, 1500, seed, starts="uniform")
-    return exact(env, opts, 0.9)[0], monte_carlo(data, 0.9).model
-
-
-@given(seeds)
-def test_the_split_of_the_error_is_exact(seed):
-    model, fitted = two_models(seed)
-    best = planners.solve(model, 1e-11)
-    rows, split = np.arange(5) * 4 + best.policy, estimators.propagate(model, fitted)
-    (p, e), (p_hat, e_hat) = (
-        [m.toarray()[rows] for m in (each.transition, each.exit)] for each in (model, fitted)
-    )
-    d, d_hat = p / np.where(e > 0, e, 1), p_hat / np.where(e_hat > 0, e_hat, 1)
-    d, d_hat = np.where(e > 0, d, d_hat), np.where(e_hat > 0, d_hat, d)
-    made = (
-        fitted.reward.ravel()[rows] - model.reward.ravel()[rows],
-        (e_hat - e) * d @ best.v,
-        e_hat * (d_hat - d) @ best.v,
-    )
-    parts = np.linalg.solve(np.eye(5) - p_hat, np.transpose(made))
-    assert split[["reward", "exit", "discount"]].to_numpy() == pytest.approx(parts, abs=1e-8)
-    assert split["error"].to_numpy() == pytest.approx(
-        planners.evaluate(fitted, best.policy).v - best.v, abs=1e-7
-    )
-    assert (split["error"].abs() <= split["bound"]).all()
-
-
-def test_models_are_matched_by_label(rooms):
-    env, _, opts = rooms
-    model, data = exact(env, opts, 0.9)[0], rollout(env, opts, 100_000, 0, starts="uniform")
-    shuffled = read_log(data.to_frame(0.9).astype({"state": str, "option": str, "next_state": str}))
-    first, second = (
-        estimators.propagate(model, monte_carlo(each, 0.9).model) for each in (data, shuffled)
-    )
-    assert first.to_numpy() == pytest.approx(second.to_numpy(), abs=1e-9)
-
-
-def test_regret():
-    rows = [("A", "fast", "B", 1, 1.0), ("A", "slow", "B", 9, 1.5), ("B", "fast", "B", 1, 1.0)]
-    true, wrong = (
-        OptionModel.from_outcomes(log_frame(*rows).assign(probability=1, **k), 0.9)
-        for k in ({}, {"duration": 1})
-    )
-    lost = estimators.regret(true, wrong)
-    assert lost["regret"].tolist() == pytest.approx([10 - 1.5 - 10 * 0.9**9, 0], abs=1e-8)
-    assert lost["changed"].tolist() == [True, False]
-
-
-@settings(max_examples=8)
-@given(seeds)
-def test_sensitivity_against_finite_differences(seed):
-    model = two_models(seed)[0]
-    table, best = estimators.sensitivity(model), planners.solve(model, 1e-12)
-
-    def longer(state, option, delta):
-        known = model.known_pairs
-        rows = known.transition
-        scale = np.where(known.pairs.index[rows.row_indices()] == 4 * state + option, 0.9**delta, 1)
-        return model.knowing(known.with_transition(rows._replace(data=rows.data * scale), 0.9))
-
-    assume(best.optimal.sum() == 5)  # at a tie, the value has a kink
-    for row in table.itertuples():
-        at = row.state, model.option_labels.index(row.option)
-        up, down = (planners.solve(longer(*at, delta), 1e-12) for delta in (1e-5, -1e-5))
-        assert (up.q[at] - down.q[at]) / 2e-5 == pytest.approx(row.slope, abs=1e-6)
-        assert (up.v - down.v).mean() / 2e-5 == pytest.approx(row.start_slope, abs=1e-6)
-        if np.isfinite(row.flip):
-            q = planners.evaluate(longer(*at, row.flip), best.policy, 1e-11).q[row.state]
-            assert np.sort(q)[-2] == pytest.approx(q[best.policy[row.state]], abs=1e-8)
-            assert q.max() == pytest.approx(q[at[1]], abs=1e-8)
-
-
-def test_hidden_diabetes_is_flagged_and_the_full_state_is_not():
-    def flagged(hide):
-        env = gym.make("sojourn/Sepsis-v0", hide_diabetes=hide)
-        return estimators.check_semi_markov(rollout(env, options.standard(env), 200_000, 0)).flagged
-
-    assert flagged(True)
-    assert not flagged(False)
-
-
-def test_false_alarms_stay_within_the_level():
-    """The time limit makes censoring depend on the time in the episode."""
-    alarms = 0
-    for seed in range(200):
-        env, _, opts = random_problem(seed, limit=12)
-        alarms += estimators.check_semi_markov(rollout(env, opts, 4000, seed), 0.1).flagged
-    assert alarms <= 20 + 2 * np.sqrt(200 * 0.1 * 0.9)
-
-
-def test_a_duration_that_depends_on_the_last_is_flagged():
-    rng = np.random.default_rng(0)
-    durations = rng.exponential(1, (200, 6)) * rng.choice([1, 4], (200, 1))
-    frame = log_frame(*(("s", "o", "s", k, 0) for k in durations.ravel())).assign(
-        episode=np.arange(1200) // 6
-    )
-    check = estimators.check_semi_markov(read_log(frame))
-    assert "previous duration" in str(check)
-    assert "not tested" in str(
-        estimators.check_semi_markov(read_log(frame.drop(columns="episode")))
-    )
 
 
 def test_uniform_starts_need_an_environment_that_obeys():

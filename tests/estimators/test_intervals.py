@@ -5,11 +5,13 @@ from scipy import stats
 from support import as_env, exact, log_frame, random_problem
 
 from sojourn import Option, SojournError, estimators, planners
+from sojourn.equations.estimation import aalen_johansen_weights
 from sojourn.estimators import monte_carlo, read_log, rollout
+from sojourn.estimators.uncertainty.bootstrap import extra_weights
 
 
 def assert_covers(hits):
-    """Fails if coverage is below 93%, beyond what chance explains at one in a thousand."""
+    """Fails if coverage is below 93%, beyond what sampling explains at one in a thousand."""
     hits = np.reshape(hits, (len(hits), -1))
     assert hits.sum(axis=0).min() >= stats.binom.ppf(0.001 / hits.shape[1], len(hits), 0.93)
 
@@ -19,7 +21,7 @@ def holds(interval, truth):
 
 
 def test_an_exit_that_was_never_seen_is_covered():
-    """With chance 2%, the run pays 1 and reaches a state that pays 1 for ever."""
+    """With probability 2%, the run pays 1 and reaches a state that pays 1 for ever."""
     hits, normal = [], []
     for seed in range(100):
         rare = np.random.default_rng(seed).random(30) < 0.02
@@ -108,6 +110,33 @@ def test_what_is_unresolved_widens_the_interval():
     low, high = fit.transition_interval(0, 0)
     assert low[0] < 0.09 / 0.19 < high[0]
     assert high[0] - low[0] > 0.9 * 0.9**5 * fit.unresolved[0, 0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_draw_is_the_aalen_johansen_estimate_under_its_random_weights(seed):
+    rng = np.random.default_rng(seed)
+    duration = rng.integers(1, 6, 30)
+    cut = rng.random(30) < 0.4
+    runs = pd.DataFrame({"duration": duration, "censored": cut})
+    fit = monte_carlo(read_log(runs.assign(state="s", option="o", next_state="s")), 0.8)
+    draw = fit.resampler.draw(np.array([0]), n_draws=1, rng=np.random.default_rng(seed))
+
+    weight = np.random.default_rng(seed).standard_exponential(30)  # the draw's first numbers
+    finished = np.bincount(duration, weight * ~cut)
+    probability = finished * aalen_johansen_weights(finished, np.bincount(duration, weight * cut))
+    transition = probability @ 0.8 ** np.arange(len(probability))
+    still_running = (1 - probability.sum()) * 0.8 ** duration.max()
+    # The extra observation takes one share of everything, which p^o reveals.
+    observed_share = draw.transition[0, 0] / transition
+    assert 0 < observed_share < 1
+    expected = observed_share * still_running + (1 - observed_share)
+    assert draw.unobserved_mass[0, 0] == pytest.approx(expected, abs=1e-12)
+
+
+def test_the_extra_weight_meets_its_two_targets():
+    weights = extra_weights(np.random.default_rng(0), (1000, 1000))
+    assert 1 / np.e < weights.mean() < 0.5
+    assert stats.expon.ppf(0.975) < np.quantile(weights, 0.975) < 4
 
 
 def test_values_need_the_range_of_rewards():

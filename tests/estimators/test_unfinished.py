@@ -107,13 +107,13 @@ def test_a_state_that_no_run_leaves_still_takes_its_value():
     assert best_options(values) == ["treat"]
 
 
-def test_one_lucky_patient_is_not_recommended():
+def test_one_exceptional_patient_is_not_recommended():
     arms = arm("a", np.full(40, 2.0)), arm("b", np.full(40, 1.0))
-    values = estimate(*arms, arm("lucky", [50.0]), reward_range=(0, 1), gamma=0.99)
+    values = estimate(*arms, arm("single", [50.0]), reward_range=(0, 1), gamma=0.99)
     assert best_options(values) == ["a"]
     assert values["v"].tolist() == pytest.approx([1.99] * 3)
     assert values["q"].between(values["q_low"], values["q_high"]).all()
-    assert best_options(estimate(*arms, arm("lucky", [50.0]), min_count=1)) == ["lucky"]
+    assert best_options(estimate(*arms, arm("single", [50.0]), min_count=1)) == ["single"]
 
 
 def test_a_small_arm_that_leads_keeps_the_others_from_being_named():
@@ -166,7 +166,7 @@ def test_an_arm_with_no_events_is_known_once_discounting_has_taken_the_rest():
     assert values["q"].max() == pytest.approx(10)
 
 
-def test_a_stated_law_that_stops_short_is_refused():
+def test_a_stated_distribution_that_stops_short_is_refused():
     mdp = as_env([[[(1.0, 0, 1, False)], [(1.0, 0, 2, True)]]]).mdp
     law = planners.joint_law(
         mdp, [Option(0, 0.1, name="long"), Option(1, 1.0)], 0.9, max_duration=3
