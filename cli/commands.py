@@ -4,9 +4,11 @@ import io
 import os
 import sys
 import tomllib
-from contextlib import suppress
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn, TextIO
 
 import click
 
@@ -63,19 +65,22 @@ def run_command(
     if out is None and not defaults:
         raise click.UsageError("Missing option '--out'.")
     from ..experiments.running.runner import StudyFailed, run_study
-    from ..experiments.running.sweep import merged, starting_file
+    from ..experiments.running.settings import merged, starting_file
 
     if defaults:
         click.echo(starting_file(study).encode(), nl=False)  # TOML is always UTF-8
         return
-    settings = {} if seed is None else {"seed": seed}
+    settings: dict[str, object] = {}
+    if seed is not None:
+        settings["seed"] = seed
     for change in changes:
-        settings = merged(settings, _setting(change))
+        settings = merged(settings, _parse_change(change))
+    assert out is not None
     try:
-        run_study(study, out, settings, workers=workers, scheduler=scheduler, verbose=True)
+        with _announcing_report(out):
+            run_study(study, out, settings, workers=workers, scheduler=scheduler, verbose=True)
     except StudyFailed as failure:
         _stop(str(failure), failure.exit_status)
-    click.echo(f"\nThe report is {Path(out or '', 'report.html')}")
 
 
 @commands.command("estimate")
@@ -104,15 +109,45 @@ def run_command(
 @click.option("--decimal", type=click.Choice([".", ","]), help="Needed only if it is in doubt.")
 @click.option("--sheet", help="The sheet of a workbook. Needed only if it is in doubt.")
 @click.option("--encoding", help="Such as cp1251. Needed only if neither Unicode nor Western.")
-def estimate_command(log: str, out: Path, columns: tuple[str, ...], **settings: Any) -> None:
+def estimate_command(
+    log: str,
+    gamma: float,
+    out: Path,
+    terminal: tuple[str, ...],
+    reward_range: tuple[float, float] | None,
+    value_range: tuple[float, float] | None,
+    columns: tuple[str, ...],
+    level: float,
+    min_count: int,
+    unknown: float | None,
+    decimal: str | None,
+    sheet: str | None,
+    encoding: str | None,
+) -> None:
     """Estimate option models and values from a log: a CSV file or a workbook."""
     from ..experiments.reporting.log_report import estimate
 
-    names = {
-        ours: theirs or None for ours, theirs in (_halves("--column", each) for each in columns)
-    }
-    estimate(log, out=out, columns=names, verbose=True, **settings)
-    click.echo(f"\nThe report is {out / 'report.html'}")
+    column_names: dict[str, str | None] = {}
+    for column in columns:
+        ours, theirs = _split_at_equals("--column", column)
+        column_names[ours] = theirs or None
+    with _announcing_report(out):
+        estimate(
+            log,
+            gamma,
+            out,
+            reward_range=reward_range,
+            value_range=value_range,
+            level=level,
+            min_count=min_count,
+            unknown=unknown,
+            verbose=True,
+            columns=column_names,
+            terminal=terminal,
+            decimal=decimal,
+            sheet=sheet,
+            encoding=encoding,
+        )
 
 
 @commands.command("solve")
@@ -124,25 +159,58 @@ def solve_command(problem: str) -> None:
     click.echo(explain(problem))
 
 
-def _halves(flag: str, text: str) -> tuple[str, str]:
+@contextmanager
+def _announcing_report(out: Path) -> Iterator[None]:
+    """End by saying where the report is, or else that the one in the folder is outdated."""
+    from ..experiments.running.folder import OutdatedResults
+
+    outdated: list[str] = []
+    show_as_usual = warnings.showwarning
+
+    def show(
+        message: Warning | str,
+        category: type[Warning],
+        filename: str,
+        lineno: int,
+        file: TextIO | None = None,
+        line: str | None = None,
+    ) -> None:
+        if category is OutdatedResults:
+            outdated.append(str(message))
+        else:
+            show_as_usual(message, category, filename, lineno, file, line)
+
+    with warnings.catch_warnings(action="always", category=OutdatedResults):
+        warnings.showwarning = show
+        yield
+    if outdated:
+        click.echo(f"\nWarning: {outdated[0]}", err=True)
+    else:
+        click.echo(f"\nThe report is {out / 'report.html'}")
+
+
+def _split_at_equals(flag: str, text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise SojournError(f"{flag} takes NAME=VALUE, not {text!r}")
     return name.strip(), value.strip()
 
 
-def _setting(change: str) -> dict[str, Any]:
-    """The value is TOML, or else plain text."""
-    key, text = _halves("--set", change)
+def _parse_change(change: str) -> dict[str, object]:
+    """KEY=VALUE or TABLE.KEY=VALUE as a table. The value is TOML, or else plain text."""
+    path, text = _split_at_equals("--set", change)
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         value = text
-    table, _, inner = key.partition(".")
-    return {table: {inner: value} if inner else value}
+    key, _, inner_key = path.partition(".")
+    if inner_key:
+        return {key: {inner_key: value}}
+    return {key: value}
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command. Bad input and an exhausted machine end in one message and the status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal has γ
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -152,11 +220,8 @@ def main(arguments: list[str] | None = None) -> None:
     except MemoryError as error:
         _stop(f"out of memory. {error}".strip())
     except OSError as error:  # a full disk, say
-        _stop(
-            f"{error.filename}: {error.strerror}"
-            if error.filename
-            else error.strerror or f"{error}"
-        )
+        cause = error.strerror or str(error)
+        _stop(f"{error.filename}: {cause}" if error.filename else cause)
 
 
 def _stop(message: str, status: int = 2) -> NoReturn:

@@ -1,7 +1,8 @@
 """Small problems written as TOML, solved and explained."""
 
+from collections.abc import Hashable, Iterable
 from os import PathLike
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,8 @@ from ..planners import HorizonSolution, Stage, solve, solve_stages
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 
-def _certain(given: Any) -> Any:
+def _certain(given: object) -> object:
+    """One next state stands for that state with probability 1."""
     return {given: 1.0} if isinstance(given, str) else given
 
 
@@ -47,101 +49,126 @@ class _Problem(Schema):
 
 
 def explain(path: str | PathLike[str]) -> str:
-    """The solution of a problem file, as text."""
+    """The solution of a problem file, as a table and a sentence for each state."""
     problem = checked(_Problem, read_toml(path))
-    staged, kind = {"stage", "terminal_reward"}, problem.model_fields_set
-    if kind == staged:
+    keys = problem.model_fields_set
+    stage_keys = {"stage", "terminal_reward"}
+    if keys == stage_keys:
         return _explain_stages(problem)
-    if {"gamma", "options"} <= kind and not kind & staged:
-        return _explain_options(problem)
+    if problem.gamma is not None and "options" in keys and keys.isdisjoint(stage_keys):
+        return _explain_options(problem, problem.gamma)
     raise SojournError(
         "a problem has either stage and terminal_reward, or gamma, options and perhaps values; "
-        f"{path} has {listed(sorted(kind)) or 'nothing'}"
+        f"{path} has {listed(sorted(keys)) or 'nothing'}"
     )
 
 
 def _explain_stages(problem: _Problem) -> str:
-    stages = [
-        Stage(
-            {
-                state: {name: (action.reward, action.next) for name, action in actions.items()}
-                for state, actions in stage.states.items()
-            },
-            stage.name,
-        )
-        for stage in problem.stage
-    ]
+    stages = [_as_stage(stage) for stage in problem.stage]
     best = solve_stages(stages, problem.terminal_reward)
-    return f"{text_table(best.to_frame())}\n\n" + "\n".join(_stage_verdicts(best))
+    return "\n".join([text_table(best.to_frame()), "", *_stage_verdicts(best)])
 
 
-def _stage_verdicts(best: HorizonSolution) -> list[str]:
-    first, greedy, lines = best.layers[0], best.evaluate(best.greedy_policy)[0], []
-    for index, state in enumerate(first.states):
-        ties = " or ".join(
-            str(first.options[int(i)]) for i in np.flatnonzero(best.optimal[0][index])
+def _as_stage(stage: _Stage) -> Stage:
+    choices = {
+        state: {name: (action.reward, action.next) for name, action in actions.items()}
+        for state, actions in stage.states.items()
+    }
+    return Stage(choices, stage.name)
+
+
+def _stage_verdicts(best: HorizonSolution[list[np.ndarray]]) -> list[str]:
+    """For each state of the first stage, the best action against the greedy rule's."""
+    first_stage = best.layers[0]
+    greedy_values = best.evaluate(best.greedy_policy)[0]
+    verdicts = []
+    for state, label in enumerate(first_stage.states):
+        value = best.v[0][state]
+        optimal_actions = np.flatnonzero(best.optimal[0][state]).tolist()
+        optimal = _either(first_stage.options[action] for action in optimal_actions)
+        greedy = first_stage.options[best.greedy_policy[0][state]]
+        loss = value - greedy_values[state]
+        is_real_loss = loss > 2 * best.error_bound  # each of the two values may be that far out
+        result = f"loses {loss:.6g} in all" if is_real_loss else "loses nothing"
+        verdicts.append(
+            f"From {label}, the best is {optimal}, worth {value:.6g}. The greedy rule "
+            f"picks {greedy} and {result}."
         )
-        pick, loss = first.options[best.greedy_policy[0][index]], best.v[0][index] - greedy[index]
-        result = f"loses {loss:.6g} in all" if loss > 2 * best.error_bound else "loses nothing"
-        lines.append(
-            f"From {state}, the best is {ties}, worth {best.v[0][index]:.6g}. The greedy rule "
-            f"picks {pick} and {result}."
-        )
-    return lines
+    return verdicts
 
 
-def _explain_options(problem: _Problem) -> str:
-    assert problem.gamma is not None
-    frame = _outcomes(problem)
-    model = OptionModel.from_outcomes(frame, problem.gamma)
-    known = model.known_pairs
-    discounted_once = known.with_transition(known.exit._replace(scale=model.gamma), model.gamma)
-    once = model.knowing(discounted_once)
-    values = {state: v for state, v in problem.values.items() if state in model.state_labels}
-    right, wrong = (solve(each, None, values) for each in (model, once))
-    at = np.nonzero(model.available)
+def _explain_options(problem: _Problem, gamma: float) -> str:
+    model = OptionModel.from_outcomes(_outcomes(problem), gamma)
+    values: dict[Hashable, float] = {
+        state: value for state, value in problem.values.items() if state in model.state_labels
+    }
+    right = solve(model, None, values)
+    wrong = solve(_discounted_once(model), None, values)
+
+    pairs = np.nonzero(model.available)
     table = right.to_frame().drop(columns=["q", "v"])
-    table = table.assign(
-        duration=model.duration[at],
-        reward=model.reward[at],
-        continuation=right.q[at] - model.reward[at],
-        total=right.q[at],
-        optimal=right.optimal[at],
-        **{"discounted once": wrong.q[at], "optimal if so": wrong.optimal[at]},
-    )
-    verdicts = [_ranking(state, own) for state, own in table.groupby("state", observed=True)]
-    return f"{text_table(table)}\n\n" + "\n".join(verdicts)
+    table["duration"] = model.duration[pairs]
+    table["reward"] = model.reward[pairs]
+    table["continuation"] = right.q[pairs] - model.reward[pairs]
+    table["total"] = right.q[pairs]
+    table["optimal"] = right.optimal[pairs]
+    table["discounted once"] = wrong.q[pairs]
+    table["optimal if so"] = wrong.optimal[pairs]
+    verdicts = [
+        _option_verdict(state, options) for state, options in table.groupby("state", observed=True)
+    ]
+    return "\n".join([text_table(table), "", *verdicts])
+
+
+def _discounted_once(model: OptionModel) -> OptionModel:
+    """The wrong model p^o = γ P(exit), which takes no notice of how long an option lasts."""
+    pairs = model.known_pairs
+    transition = pairs.exit._replace(scale=model.gamma)
+    return model.knowing(pairs.with_transition(transition, model.gamma))
 
 
 def _outcomes(problem: _Problem) -> pd.DataFrame:
-    rows, states = [], [*problem.options, *problem.values]
+    """A row for each outcome, as `OptionModel.from_outcomes` takes them."""
+    states = [*problem.options, *problem.values]
+    rows = []
     for state, options in problem.options.items():
         if state in problem.values or not options:
             raise SojournError(f"options.{state}: a state needs either options or a value")
         for option, outcomes in options.items():
             for number, outcome in enumerate(outcomes, 1):
-                path = f"options.{state}.{option}[{number}].next"
-                if outcome.next is None and not outcome.terminated:
-                    raise SojournError(f"{path}: this key is missing, and terminated is not true")
-                if outcome.next not in states and not outcome.terminated:
-                    raise SojournError(f"{path}: {unknown_name('state', outcome.next, states)}")
+                _check_next_state(f"options.{state}.{option}[{number}].next", outcome, states)
                 rows.append({"state": state, "option": option, **outcome.model_dump()})
     return pd.DataFrame(rows).rename(columns={"next": "next_state"})
 
 
-def _ranking(state: Any, options: pd.DataFrame) -> str:
-    best, others = options.loc[options["optimal"]], options.loc[~options["optimal"]]
-    names, first = " or ".join(map(str, best["option"])), best.iloc[0]
-    text = f"In {state}, the best is {names}, worth {first['total']:.6g}."
+def _check_next_state(key_path: str, outcome: _Outcome, states: list[str]) -> None:
+    if outcome.terminated:
+        return
+    if outcome.next is None:
+        raise SojournError(f"{key_path}: this key is missing, and terminated is not true")
+    if outcome.next not in states:
+        raise SojournError(f"{key_path}: {unknown_name('state', outcome.next, states)}")
+
+
+def _option_verdict(state: Hashable, options: pd.DataFrame) -> str:
+    """Which of one state's options is best, why, and whether discounting once would agree."""
+    optimal = options.loc[options["optimal"]]
+    others = options.loc[~options["optimal"]]
+    best = optimal.iloc[0]
+    text = f"In {state}, the best is {_either(optimal['option'])}, worth {best['total']:.6g}."
     if len(others):
-        second = others.iloc[int(others["total"].argmax())]
-        lead = {term: first[term] - second[term] for term in ("reward", "continuation")}
-        decides, other = sorted(lead, key=lead.__getitem__, reverse=True)
+        runner_up = others.iloc[int(others["total"].argmax())]
+        lead = {term: best[term] - runner_up[term] for term in ("reward", "continuation")}
+        deciding, other = sorted(lead, key=lambda term: lead[term], reverse=True)
         text += (
-            f" The {decides} term decides: against {second['option']} it is {lead[decides]:+.6g}, "
-            f"and the {other} term {lead[other]:+.6g}."
+            f" The {deciding} term decides: against {runner_up['option']} it is "
+            f"{lead[deciding]:+.6g}, and the {other} term {lead[other]:+.6g}."
         )
     if (options["optimal"] != options["optimal if so"]).any():
-        chosen = " or ".join(map(str, options.loc[options["optimal if so"], "option"]))
-        text += f" Discounting once would choose {chosen}."
+        wrong_choices = options.loc[options["optimal if so"], "option"]
+        text += f" Discounting once would choose {_either(wrong_choices)}."
     return text
+
+
+def _either(labels: Iterable[object]) -> str:
+    return " or ".join(map(str, labels))

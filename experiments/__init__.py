@@ -1,30 +1,9 @@
-"""Studies, their runner, plots and reports. Each loads on first use, so the command starts fast."""
+"""Studies, their runner, plots and reports.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+The public names are those that `__init__.pyi` imports. Each loads on first use, so that the command
+starts fast.
+"""
 
-if TYPE_CHECKING:
-    from . import plots
-    from .reporting.log_report import estimate
-    from .reporting.report import Findings
-    from .running.runner import StudyFailed, run
-    from .study import Setting, Study
+import lazy_loader
 
-__all__ = ["Findings", "Setting", "Study", "StudyFailed", "estimate", "plots", "run"]
-
-_HOMES = {
-    "Findings": "reporting.report",
-    "Setting": "study",
-    "Study": "study",
-    "StudyFailed": "running.runner",
-    "estimate": "reporting.log_report",
-    "run": "running.runner",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name == "plots":
-        return import_module(".plots", __name__)
-    if name in _HOMES:
-        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

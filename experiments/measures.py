@@ -1,68 +1,93 @@
 """Measurements that several studies make, as rows of `measure` and `value`."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import SupportsFloat
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ..core.option_model import OptionModel
 
-Row = dict[str, Any]
+Row = dict[str, object]
 # The axis labels of what `model_errors` measures.
 MODEL_ERRORS = {
     "transition error": "mean error in $p^o$, summed over exits",
     "reward error": "mean error in $r^o$",
 }
+# Each span of episodes ends this many times later than the last, to suit a logarithmic axis.
+_SPAN_GROWTH = 1.3
 
 
-def measured(values: dict[str, Any], **keys: Any) -> list[Row]:
+def measured(values: Mapping[str, SupportsFloat], **keys: object) -> list[Row]:
     """A row for each named value, with `keys` saying what it is of."""
     return [{"measure": name, **keys, "value": float(value)} for name, value in values.items()]
 
 
-def per_state(name: str, values: Any, labels: Any, **keys: Any) -> list[Row]:
-    pairs = zip(labels, np.asarray(values, float).tolist(), strict=True)
-    return [{"measure": name, **keys, "state": str(state), "value": x} for state, x in pairs]
+def per_state(name: str, values: ArrayLike, labels: Iterable[object], **keys: object) -> list[Row]:
+    """A row for each state's value of one measure."""
+    numbers = np.asarray(values, float).tolist()
+    return [
+        {"measure": name, **keys, "state": str(label), "value": number}
+        for label, number in zip(labels, numbers, strict=True)
+    ]
 
 
-def only(rows: pd.DataFrame, measure: str, **keys: Any) -> pd.DataFrame:
-    """The rows of one measure whose columns have the given values."""
-    chosen = rows["measure"] == measure
-    for key, value in keys.items():
-        chosen &= rows[key] == value
+def rows_where(rows: pd.DataFrame, **keys: object) -> pd.DataFrame:
+    """The rows whose columns have the given values."""
+    chosen = np.ones(len(rows), bool)
+    for column, value in keys.items():
+        chosen &= rows[column].isin([value]).to_numpy()
     return rows.loc[chosen]
 
 
-def values_of(rows: pd.DataFrame, measure: str, **keys: Any) -> np.ndarray:
-    return only(rows, measure, **keys)["value"].to_numpy(float)
+def values_of(rows: pd.DataFrame, measure: str, **keys: object) -> np.ndarray:
+    """The values of one measure, in the rows whose columns have the given values."""
+    return rows_where(rows, measure=measure, **keys)["value"].to_numpy(float)
+
+
+def mean_and_standard_error(rows: pd.DataFrame, measure: str, **keys: object) -> Row:
+    """One measure over the seeds, as two cells of a table."""
+    values = pd.Series(values_of(rows, measure, **keys))
+    return {measure: values.mean(), f"± {measure}": values.sem()}
 
 
 def checkpoints(first: int, last: int, count: int) -> list[int]:
     """Counts from `first` to `last`, evenly spaced on a logarithmic scale."""
-    return np.unique(np.geomspace(min(first, last), last, count).round().astype(int)).tolist()
+    spaced = np.geomspace(min(first, last), last, count)
+    return np.unique(spaced.round().astype(int)).tolist()
 
 
 def mean_error(estimate: np.ndarray, exact: np.ndarray) -> float:
     """The mean absolute error over the entries that are known in both."""
     known = np.isfinite(estimate) & np.isfinite(exact)
-    return float(np.abs(estimate[known] - exact[known]).mean()) if known.any() else np.nan
+    if not known.any():
+        return np.nan
+    return float(np.abs(estimate[known] - exact[known]).mean())
 
 
 def model_errors(exact: OptionModel, estimated: OptionModel, pairs: np.ndarray) -> dict[str, float]:
-    """Over the known ones of `pairs`: the mean error in r^o, and in p^o summed over next states."""
-    by_row = abs(estimated.transition - exact.transition).sum(axis=1).reshape(pairs.shape)
-    known = np.where(pairs & estimated.known, 0.0, np.nan)
+    """Over the known ones of `pairs` [S,O]: the mean error in r^o, and in p^o summed over exits."""
+    scored = pairs & estimated.known
+    distance = abs(estimated.transition - exact.transition).sum(axis=1).reshape(pairs.shape)
     return {
-        "reward error": mean_error(estimated.reward + known, np.where(pairs, exact.reward, 0)),
-        "transition error": mean_error(by_row, known),
+        "reward error": mean_error(estimated.reward[scored], exact.reward[scored]),
+        "transition error": float(distance[scored].mean()) if scored.any() else np.nan,
         "share known": float(estimated.known[pairs].mean()),
     }
 
 
-def episode_lengths(episodes: pd.DataFrame) -> Iterator[Row]:
-    """The mean length in each span of episodes, with spans that grow as episodes go by."""
-    lengths, low = episodes["steps"].to_numpy(), 0
-    while (high := max(low + 1, round(low * 1.3))) <= len(lengths):
-        yield from measured({"steps per episode": lengths[low:high].mean()}, episode=high)
-        low = high
+def episode_lengths(agent: object) -> list[Row]:
+    """A learner's mean episode length in spans that grow. No rows if it keeps no `episodes`."""
+    episodes = getattr(agent, "episodes", None)
+    if episodes is None or len(episodes) == 0:
+        return []
+    lengths = pd.DataFrame(episodes)["steps"].to_numpy()
+    rows: list[Row] = []
+    start = 0
+    end = 1
+    while end <= len(lengths):
+        rows += measured({"steps per episode": lengths[start:end].mean()}, episode=end)
+        start = end
+        end = max(start + 1, round(start * _SPAN_GROWTH))
+    return rows

@@ -1,7 +1,7 @@
 """Plots that draw on a Matplotlib `ax`. Colours are those of Okabe and Ito, or uniform maps."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import gymnasium as gym
 import numpy as np
@@ -9,70 +9,140 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
+from numpy.typing import ArrayLike
 
 from .._util.errors import SojournError
+from .._util.labels import Labels
 from .._util.validation import check_array
 from ..core.option import Option
 from ..core.tabular_option import tabulate_over
 from ..envs.suite.grid import MOVES, GridWorld
 from ..envs.to_table import domain_of
-from .measures import only
 
 __all__ = ["duration_law", "learning_curve", "panels", "policy_map", "value_map"]
 
+_Sharing = bool | Literal["none", "all", "row", "col"]
+
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+ORANGE = COLOURS[4]
 _DASHES = ("-", "--", "-.", ":")
+_FLOOR_AND_WALL = ListedColormap(["#d9d9d9", "#3b4048"])
+_PAGE_WIDTH = 10  # inches
+
 _RESAMPLES = 1000
-_MOST_ARROWS = 2500
-_MOST_TICKS = 25
+_MIN_SHARE_OF_SEEDS = 0.9  # a point that fewer reach would be a biased sample of them
+_MAX_MARKED_POINTS = 6
+_MAX_BARS = 12
+_MAX_ARROWS = 2500
+_MAX_STEPS_DRAWN = 2000
+_MASS_SHOWN = 0.999  # the axis of durations leaves out the rest
 
 
 def panels(
-    columns: int = 1, rows: int = 1, height: float = 3.4, maps: bool = False, **shared: Any
-) -> tuple[Figure, Any]:
-    """A figure that is as wide as a page, and its axes in a flat list. `maps` packs them."""
-    figure = Figure((10, height * rows), layout="compressed" if maps else "constrained")
-    axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
+    columns: int = 1,
+    rows: int = 1,
+    height: float = 3.4,
+    maps: bool = False,
+    *,
+    sharex: _Sharing = False,
+    sharey: _Sharing = False,
+    width_ratios: Sequence[float] | None = None,
+) -> tuple[Figure, np.ndarray]:
+    """A figure that is as wide as a page, and its axes.
+
+    Parameters
+    ----------
+    columns, rows : int
+    height : float
+        Of one row, in inches.
+    maps : bool
+        Pack the axes closely, as suits images.
+    sharex, sharey, width_ratios
+        As in Matplotlib's `subplots`.
+
+    Returns
+    -------
+    figure : Figure
+    axes : ndarray of Axes, shape (rows * columns,)
+    """
+    figure = Figure((_PAGE_WIDTH, height * rows), layout="compressed" if maps else "constrained")
+    axes = figure.subplots(
+        rows, columns, squeeze=False, sharex=sharex, sharey=sharey, width_ratios=width_ratios
+    ).ravel()
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
     return figure, axes
 
 
-def plain(label: Any, longest: int = 48) -> str:
+def plain(label: object, longest: int = 48) -> str:
     """A user's label as text that Matplotlib will neither typeset nor leave out of a legend."""
     text = " ".join(str(label).split())
-    text = (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
-    return f" {text}" if text.startswith("_") else text
+    if len(text) > longest:
+        text = text[: longest - 1] + "…"
+    if text.startswith("_"):
+        text = f" {text}"
+    return text.replace("$", r"\$")
 
 
-def style(index: int) -> dict[str, Any]:
+def colour(index: int) -> str:
+    """The colour of a figure's line with this number."""
+    return COLOURS[index % len(COLOURS)]
+
+
+def dashes(index: int) -> str:
     """Lines differ in dashes as well as colour, so they can be told apart in grey."""
-    return {"color": COLOURS[index % len(COLOURS)], "linestyle": _DASHES[index % len(_DASHES)]}
+    return _DASHES[index % len(_DASHES)]
 
 
 def learning_curve(
     ax: Axes, rows: pd.DataFrame, x: str, y: str, by: str | None = None, level: float = 0.95
 ) -> Axes:
-    """The mean of `y` over the `seed` column, with a bootstrap band, and a line for each `by`."""
-    rng, tail = np.random.default_rng(0), (1 - level) / 2
-    groups = rows.groupby(by, sort=False, observed=True) if by else [(None, rows)]
-    for index, (name, own) in enumerate(groups):
-        table = own.groupby(["seed", x], dropna=False)[y].mean().unstack()
-        seen, values = np.isfinite(table.to_numpy(float)), table.to_numpy(float)
-        # A point that few seeds reach would show only the lucky ones.
-        kept = seen.mean(axis=0) >= 0.9
-        at, seen, values = table.columns[kept], seen[:, kept], np.where(seen, values, 0)[:, kept]
-        marker = "." if len(at) <= 6 else ""
-        label = None if name is None else plain(name)
+    """The mean over seeds, with a percentile bootstrap band.
+
+    A point is drawn only where at least 90% of the seeds have a finite value.
+
+    Parameters
+    ----------
+    ax : Axes
+    rows : DataFrame
+        With a `seed` column, as `run` gives them.
+    x, y : str
+        The columns to draw.
+    by : str, optional
+        A column with a line for each of its values.
+    level : float
+        The level of the band.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"seed": [0, 0, 1, 1], "steps": [1, 2, 1, 2], "error": [4, 1, 6, 3]})
+    >>> figure, (ax,) = panels()
+    >>> learning_curve(ax, rows, "steps", "error").lines[0].get_ydata()
+    array([5., 2.])
+    """
+    rng = np.random.default_rng(0)
+    lines = rows.groupby(by, sort=False, observed=True) if by else [(None, rows)]
+    for index, (name, line_rows) in enumerate(lines):
+        by_seed = line_rows.groupby(["seed", x], dropna=False)[y].mean().unstack()
+        is_finite = np.isfinite(by_seed.to_numpy(float))
+        drawn = is_finite.mean(axis=0) >= _MIN_SHARE_OF_SEEDS
+        positions = by_seed.columns[drawn]
+        values = by_seed.to_numpy(float)[:, drawn]
         ax.plot(
-            at, values.sum(axis=0) / seen.sum(axis=0), label=label, marker=marker, **style(index)
+            positions,
+            _weighted_means(values, np.ones(len(values))),
+            label=None if name is None else plain(name),
+            marker="." if len(positions) <= _MAX_MARKED_POINTS else "",
+            color=colour(index),
+            linestyle=dashes(index),
         )
-        if len(table) > 1 and kept.any():
-            weights = rng.multinomial(len(table), np.full(len(table), 1 / len(table)), _RESAMPLES)
-            means = (weights @ values) / np.maximum(weights @ seen, 1)
-            low, high = np.quantile(means, [tail, 1 - tail], axis=0)
-            ax.fill_between(at, low, high, color=style(index)["color"], alpha=0.2, linewidth=0)
+        if len(values) > 1 and drawn.any():
+            low, high = _bootstrap_band(values, level, rng)
+            ax.fill_between(positions, low, high, color=colour(index), alpha=0.2, linewidth=0)
     ax.set(xlabel=plain(x), ylabel=plain(y))
     ax.grid(alpha=0.25)
     if by and len(rows):
@@ -80,146 +150,191 @@ def learning_curve(
     return ax
 
 
-def log_curves(rows: pd.DataFrame, curves: Sequence[tuple[str, str, str, str]], by: str) -> Figure:
-    """A panel for each (measure, column of x, label of x, label of y), with one legend."""
-    figure, axes = panels(len(curves))
-    for ax, (measure, x, xlabel, ylabel) in zip(axes, curves, strict=True):
-        if len(own := only(rows, measure)):
-            _log_axes(learning_curve(ax, own, x, "value", by), xlabel, ylabel)
-    return one_legend(figure, axes)
+def _weighted_means(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Of the finite `values` [seeds, points], with each seed taken `counts` [..., seeds] times."""
+    is_finite = np.isfinite(values)
+    totals = counts @ np.where(is_finite, values, 0)
+    return totals / np.maximum(counts @ is_finite, 1)
 
 
-def _log_axes(ax: Axes, xlabel: str, ylabel: str) -> None:
-    """Label the axes, and make them logarithmic if there is anything positive to show."""
-    heights = np.concatenate([[0.0], *(np.asarray(line.get_ydata(), float) for line in ax.lines)])
-    ax.set(xlabel=xlabel, ylabel=ylabel)
-    if (heights > 0).any():
-        ax.set(xscale="log", yscale="log")
-        ax.yaxis.set_major_formatter("{x:g}")
-        ax.yaxis.set_minor_formatter(NullFormatter())
-        if np.divide(*ax.get_ylim()) > 0.01:
-            ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-
-
-def one_legend(figure: Figure, axes: Any) -> Figure:
-    """Move the legend that the axes share to below them."""
-    handles = {}
-    for ax in axes:
-        if legend := ax.get_legend():
-            legend.remove()
-            handles |= dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=5, frameon=False)
-    return figure
+def _bootstrap_band(values: np.ndarray, level: float, rng: np.random.Generator) -> np.ndarray:
+    """[2, points]. A resample is a count of each seed, so its means are one matrix product."""
+    n_seeds = len(values)
+    counts = rng.multinomial(n_seeds, np.full(n_seeds, 1 / n_seeds), size=_RESAMPLES)
+    tail = (1 - level) / 2
+    return np.quantile(_weighted_means(values, counts), [tail, 1 - tail], axis=0)
 
 
 def value_map(
     ax: Axes,
     env: gym.Env,
-    values: Any,
+    values: ArrayLike,
     label: str = "value",
-    limits: Any = None,
+    limits: tuple[float, float] | None = None,
     signed: bool = False,
 ) -> Axes:
     """A number for each state: on the map of a gridworld, and as bars for any other environment.
 
-    `signed` centres the colours on 0. Cells whose value is not finite are grey.
+    Parameters
+    ----------
+    ax : Axes
+    env : Env
+    values : array_like, shape (S,)
+        Cells whose value is not finite are grey.
+    label : str
+        What the values are.
+    limits : (float, float), optional
+        The values at the two ends of a map's colours.
+    signed : bool
+        Centre a map's colours on 0.
+
+    Returns
+    -------
+    Axes
     """
     grid = env.unwrapped
-    labels = grid.state_labels if isinstance(grid, GridWorld) else domain_of(env).state_labels
-    values = check_array("values", values, (len(labels),))
-    values = np.where(np.isfinite(values), values, np.nan)
-    if not isinstance(grid, GridWorld):
-        shown = np.sort(
-            np.argsort(-np.abs(np.nan_to_num(values)), kind="stable")[: _MOST_TICKS // 2]
-        )
-        shown = shown[~np.isnan(values[shown])]
-        ax.barh(range(len(shown)), values[shown], color=COLOURS[0])
-        ax.set_yticks(range(len(shown)), [plain(labels[state], 40) for state in shown])
-        count = np.isfinite(values).sum()
-        some = f"\n(largest {len(shown)} of {count:,} states)" if len(shown) < count else ""
-        ax.set(xlabel=label + some, ylim=(max(len(shown), 1) - 0.5, -0.5))
-        ax.tick_params(labelsize=8)
-        ax.locator_params(axis="x", nbins=3)
-        return ax
-    image = np.full(grid.layout.shape, np.nan)
-    image[tuple(grid.cells.T)] = values
-    if signed and limits is None:
-        limits = np.array([-1, 1]) * (np.abs(np.nan_to_num(values)).max() or 1)
-    low, high = (None, None) if limits is None else limits
-    ax.imshow(grid.layout == "#", ListedColormap(["#d9d9d9", "#3b4048"]), vmin=0, vmax=1)
-    drawn = ax.imshow(image, "RdBu_r" if signed else "viridis", vmin=low, vmax=high)
-    ax.figure.colorbar(drawn, ax=ax, label=label, shrink=0.8)
-    for mark, marker in (("G", "*"), ("X", "X"), ("S", "s")):
-        row, column = np.nonzero(grid.layout == mark)
-        size = min(11, 130 / max(grid.layout.shape)) + 1
-        ax.plot(
-            column,
-            row,
-            marker,
-            ms=size,
-            mfc="none" if mark == "S" else "white",
-            mec="#E69F00" if mark == "S" else "black",
-        )
-    ax.set(xlabel="column", ylabel="row")
-    ax.locator_params(integer=True)
+    states = grid.state_labels if isinstance(grid, GridWorld) else domain_of(env).state_labels
+    given = check_array("values", values, (len(states),))
+    finite = np.where(np.isfinite(given), given, np.nan)
+    if isinstance(grid, GridWorld):
+        _draw_cells(ax, grid, finite, label, limits, signed)
+    else:
+        _draw_bars(ax, states, finite, label)
     return ax
 
 
-def policy_map(ax: Axes, env: gym.Env, options: Sequence[Option], policy: Any) -> Axes:
+def _draw_bars(ax: Axes, states: Labels, values: np.ndarray, label: str) -> None:
+    largest_first = np.argsort(-np.abs(np.nan_to_num(values)), kind="stable")
+    shown = [state for state in sorted(largest_first[:_MAX_BARS]) if not np.isnan(values[state])]
+    ax.barh(range(len(shown)), values[shown], color=COLOURS[0])
+    ax.set_yticks(range(len(shown)), [plain(states[state], 40) for state in shown])
+    n_known = np.isfinite(values).sum()
+    if len(shown) < n_known:
+        label += f"\n(largest {len(shown)} of {n_known:,} states)"
+    ax.set(xlabel=label, ylim=(max(len(shown), 1) - 0.5, -0.5))
+    ax.tick_params(labelsize=8)
+    ax.locator_params(axis="x", nbins=3)
+
+
+def _draw_cells(
+    ax: Axes,
+    grid: GridWorld,
+    values: np.ndarray,
+    label: str,
+    limits: tuple[float, float] | None,
+    signed: bool,
+) -> None:
+    rows, columns = grid.cells.T
+    image = np.full(grid.layout.shape, np.nan)
+    image[rows, columns] = values
+    if signed and limits is None:
+        largest = np.abs(np.nan_to_num(values)).max() or 1
+        limits = (-largest, largest)
+    low, high = (None, None) if limits is None else limits
+    ax.imshow(grid.layout == "#", _FLOOR_AND_WALL, vmin=0, vmax=1)
+    drawn = ax.imshow(image, "RdBu_r" if signed else "viridis", vmin=low, vmax=high)
+    ax.figure.colorbar(drawn, ax=ax, label=label, shrink=0.8)
+    _mark_cells(ax, grid, "G", marker="*", fill="white", edge="black")
+    _mark_cells(ax, grid, "X", marker="X", fill="white", edge="black")
+    _mark_cells(ax, grid, "S", marker="s", fill="none", edge=ORANGE)
+    ax.set(xlabel="column", ylabel="row")
+    ax.locator_params(integer=True)
+
+
+def _mark_cells(ax: Axes, grid: GridWorld, letter: str, marker: str, fill: str, edge: str) -> None:
+    rows, columns = np.nonzero(grid.layout == letter)
+    size = 1 + min(11, 130 / max(grid.layout.shape))  # in points: about a cell, up to a limit
+    ax.plot(columns, rows, marker, markersize=size, markerfacecolor=fill, markeredgecolor=edge)
+
+
+def policy_map(ax: Axes, env: gym.Env, options: Sequence[Option], policy: ArrayLike) -> Axes:
     """Each cell's choice as an arrow for its first move: white for one step, orange for longer.
 
     Draw it over a `value_map`. A map too large for arrows to be seen is left as it is.
+
+    Parameters
+    ----------
+    ax : Axes
+    env : Env
+        A gridworld.
+    options : sequence of Option
+    policy : array_like, shape (S,)
+        The index of the option chosen in each state, or −1 for none.
+
+    Returns
+    -------
+    Axes
     """
     grid = env.unwrapped
     if not isinstance(grid, GridWorld):
         raise SojournError(f"policy_map needs a gridworld environment, not {env}")
-    policy = check_array("policy", policy, (len(grid.cells),))
-    live = np.isin(grid.layout[tuple(grid.cells.T)], (".", "S")) & (len(policy) <= _MOST_ARROWS)
+    choices = check_array("policy", policy, (len(grid.cells),))
+    if len(choices) > _MAX_ARROWS:
+        return ax
+    rows, columns = grid.cells.T
+    is_floor = np.isin(grid.layout[rows, columns], (".", "S"))
+    moves = np.array(list(MOVES.values()))
     for index, option in enumerate(tabulate_over(grid.mdp, options)):
-        if (chosen := live & (policy == index)).any():
-            action = option.policy if option.policy.ndim == 1 else option.policy.argmax(axis=1)
-            down, right = np.array(list(MOVES.values()))[action[chosen]].T
-            row, column = grid.cells[chosen].T
-            ax.quiver(
-                *(column, row, right, down),
-                color="white" if option.one_step else COLOURS[4],
-                edgecolor="black",
-                linewidth=0.4,
-                angles="xy",
-                pivot="middle",
-                units="xy",
-                scale=1.5,
-                width=0.13,
-                headwidth=3.2,
-                headlength=2.8,
-                headaxislength=2.8,
-            )
+        chosen = is_floor & (choices == index)
+        if not chosen.any():
+            continue
+        first_action = option.policy if option.policy.ndim == 1 else option.policy.argmax(axis=1)
+        down, right = moves[first_action[chosen]].T
+        ax.quiver(
+            columns[chosen],
+            rows[chosen],
+            right,
+            down,
+            color="white" if option.one_step else ORANGE,
+            edgecolor="black",
+            linewidth=0.4,
+            angles="xy",
+            pivot="middle",
+            units="xy",
+            scale=1.5,
+            width=0.13,
+            headwidth=3.2,
+            headlength=2.8,
+            headaxislength=2.8,
+        )
     return ax
 
 
 def duration_law(ax: Axes, outcomes: pd.DataFrame, most: int = 6) -> Axes:
-    """The chance of having ended in each next state by each duration, for one pair.
+    """The probability of having ended in each next state by each duration, for one pair.
 
-    `outcomes` has the columns `next_state`, `duration` and `probability`, as `planners.outcomes`
-    gives them. The `most` likeliest next states are drawn.
+    Parameters
+    ----------
+    ax : Axes
+    outcomes : DataFrame
+        With the columns `next_state`, `duration` and `probability`, as `planners.outcomes` gives.
+    most : int
+        How many next states to draw. They are the likeliest.
+
+    Returns
+    -------
+    Axes
     """
     ended = outcomes.dropna(subset="next_state").sort_values("duration")
-    groups = ended.groupby("next_state", observed=True)
-    for index, state in enumerate(groups["probability"].sum().nlargest(most).index):
-        chance = groups.get_group(state).groupby("duration")["probability"].sum().cumsum()
-        chance = chance.iloc[np.unique(np.linspace(0, len(chance) - 1, 2000).astype(int))]
-        times = [0, *chance.index, outcomes["duration"].max()]
+    by_state = ended.groupby("next_state", observed=True)
+    likeliest = by_state["probability"].sum().nlargest(most).index
+    for index, state in enumerate(likeliest):
+        cumulative = by_state.get_group(state).groupby("duration")["probability"].sum().cumsum()
+        kept = np.unique(np.linspace(0, len(cumulative) - 1, _MAX_STEPS_DRAWN).astype(int))
         ax.step(
-            times,
-            [0, *chance, chance.iloc[-1]],
+            [0, *cumulative.index[kept], outcomes["duration"].max()],
+            [0, *cumulative.iloc[kept], cumulative.iloc[-1]],
             where="post",
             label=plain(state, 28),
-            **style(index),
+            color=colour(index),
+            linestyle=dashes(index),
         )
     if len(ended):
         mass = ended["probability"].cumsum().to_numpy()
-        ax.set_xlim(0, 1.05 * ended["duration"].iloc[mass.searchsorted(0.999 * mass[-1])])
+        last_shown = ended["duration"].iloc[mass.searchsorted(_MASS_SHOWN * mass[-1])]
+        ax.set_xlim(0, 1.05 * last_shown)
         ax.legend(title="next state", frameon=False, fontsize=8, title_fontsize=8)
-    ax.set(xlabel="duration (time units)", ylabel="chance of having ended there", ylim=(0, 1.02))
+    ax.set(xlabel="duration (time units)", ylabel="probability of having ended there")
+    ax.set_ylim(0, 1.02)
     ax.grid(alpha=0.25)
     return ax

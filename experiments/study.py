@@ -2,11 +2,11 @@
 
 import pkgutil
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import pandas as pd
 from pydantic import Field
@@ -19,9 +19,28 @@ from .reporting.report import Findings
 # What turns module:name into an object. A run puts in its own, which records what was named.
 RESOLVER: ContextVar[Callable[[str], object]] = ContextVar("resolver", default=pkgutil.resolve_name)
 
+Rows = pd.DataFrame | Iterable[Mapping[str, object]]
+Keywords = dict[str, Any]  # they are passed on with `**`, to a function that is not known here
+
 
 class Setting(Schema):
-    """One point of a sweep. A study adds its own keys in a subclass."""
+    """One point of a sweep. A study adds its own keys in a subclass.
+
+    Attributes
+    ----------
+    env : str
+        A Gymnasium id, or ``module:id`` to import that module first.
+    map_file : str, optional
+        An ASCII map, to use in place of `env`.
+    options : str
+        The name of a set of options, or ``module:function``.
+    gamma : float
+        The discount for one primitive step.
+    seed, seeds : int
+        The first seed, and how many to run.
+    env_args : dict
+        Keyword arguments for the environment.
+    """
 
     env: str = Field("sojourn/FourRooms-v0", description="a Gymnasium id, or module:id")
     map_file: str | None = Field(None, description="an ASCII map, to use in place of env")
@@ -31,23 +50,41 @@ class Setting(Schema):
     gamma: float = Field(0.9, ge=0, le=1, description="the discount for one primitive step")
     seed: int = Field(0, ge=0, description="the first seed")
     seeds: int = Field(10, ge=1, le=100_000, description="how many seeds to run")
-    env_args: dict[str, Any] = Field({}, description="keyword arguments for the environment")
+    env_args: Keywords = Field({}, description="keyword arguments for the environment")
+
+
+SettingType = TypeVar("SettingType", bound=Setting)
 
 
 @dataclass(frozen=True)
-class Study:
-    """`once(setting)` and `each_seed(setting, seed)` return rows; a study needs at least one.
+class Study(Generic[SettingType]):
+    """An experiment that `run` can sweep, resume and report. It needs `once` or `each_seed`.
 
-    `sweep` holds the default lists. `findings(setting, rows)` is called for each case, which is
-    a combination of the swept keys that are not `compared`. It gets the case's first setting.
+    Parameters
+    ----------
+    summary : str
+        What it finds out, in one line.
+    setting : subclass of Setting
+        Its keys and their defaults.
+    findings : callable
+        ``findings(setting, rows)`` gives the `Findings` of one case, which is a combination of the
+        swept keys that are not `compared`. It gets the case's first setting and all of its rows.
+    once : callable, optional
+        ``once(setting)`` gives rows, as dicts or a DataFrame, that need no seed.
+    each_seed : callable, optional
+        ``each_seed(setting, seed)`` gives the rows of one seed.
+    sweep : dict
+        Defaults that replace those of `setting`. A list is a sweep.
+    compared : tuple of str
+        The keys whose values are shown side by side, in one case.
     """
 
     summary: str
-    setting: type[Setting]
-    findings: Callable[[Any, pd.DataFrame], Findings]
-    once: Callable[[Any], Any] | None = None
-    each_seed: Callable[[Any, int], Any] | None = None
-    sweep: dict[str, Any] = field(default_factory=dict)
+    setting: type[SettingType]
+    findings: Callable[[SettingType, pd.DataFrame], Findings]
+    once: Callable[[SettingType], Rows] | None = None
+    each_seed: Callable[[SettingType, int], Rows] | None = None
+    sweep: Mapping[str, object] = field(default_factory=dict)
     compared: tuple[str, ...] = ()
 
 
@@ -57,10 +94,11 @@ def study_names() -> list[str]:
     return [name.replace("_", "-") for name in names if not name.startswith("_")]
 
 
-def find_study(name: str) -> Study:
+def find_study(name: str) -> Study[Setting]:
     """One of ours by name, or a user's as module:name."""
     if ":" in name:
-        if not isinstance(study := imported("study", name), Study):
+        study = _imported("study", name)
+        if not isinstance(study, Study):
             raise SojournError(f"study {name!r} is a {type(study).__name__}, not a Study")
         return study
     if name not in study_names():
@@ -68,14 +106,26 @@ def find_study(name: str) -> Study:
     return import_module(f".{name.replace('-', '_')}", studies.__name__).STUDY
 
 
-def imported(kind: str, name: str, known: dict[str, Any] | None = None) -> Any:
-    """One of `known`, or else what `module:name` points to."""
-    if ":" not in name:
-        if name not in (known or {}):
-            raise unknown_name(kind, name, [*(known or {}), "module:function"])
-        return (known or {})[name]
+def find_callable(
+    kind: str, name: str, built_in: Mapping[str, Callable[..., object]]
+) -> Callable[..., object]:
+    """One of `built_in` by name, or a user's function or class as module:name."""
+    if ":" in name:
+        found = _imported(kind, name)
+        if not callable(found):
+            raise SojournError(
+                f"{kind} {name!r} is a {type(found).__name__}; name a function or a class"
+            )
+        return found
+    if name not in built_in:
+        raise unknown_name(kind, name, [*built_in, "module:function"])
+    return built_in[name]
+
+
+def _imported(kind: str, name: str) -> object:
+    resolve = RESOLVER.get()
     try:
-        return RESOLVER.get()(name)
+        return resolve(name)
     except (ImportError, AttributeError, ValueError, SyntaxError) as error:
         raise SojournError(f"{kind} {name!r} cannot be imported: {error}") from None
     except MemoryError:
@@ -87,5 +137,6 @@ def imported(kind: str, name: str, known: dict[str, Any] | None = None) -> Any:
 def located(error: BaseException) -> str:
     """An error from a user's code in one line, with where it was raised."""
     where = traceback.extract_tb(error.__traceback__)[-1]
+    # The repr of an OSError leaves out the file's name.
     text = f"{type(error).__name__}: {error}" if isinstance(error, OSError) else repr(error)
     return f"{text} at {where.filename}:{where.lineno}"

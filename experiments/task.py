@@ -2,14 +2,15 @@
 
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Protocol, cast
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from .. import agents, options
@@ -18,43 +19,60 @@ from ..core.mdp import MDP
 from ..core.option import Option
 from ..core.option_model import OptionModel
 from ..envs import GridWorld, to_mdp
+from ..equations.starts import start_value
 from ..options.doors import has_doors
 from ..planners import Solution, option_model, solve
-from .study import Setting, imported, located
+from .study import Keywords, Setting, find_callable, located
+
+_OPTION_CRITIC_OPTIONS = 4  # how many it learns, unless `agent_args` has `n_options`
 
 
-def _long(env: gym.Env) -> list[Option]:
+class StudiedLearner(Protocol):
+    """What a study needs of a learner. If it also has `episodes`, their lengths are drawn."""
+
+    @property
+    def q(self) -> np.ndarray:
+        """[S,O]: its values, with −inf where not available and NaN where not learned yet."""
+        ...
+
+    def learn(self, steps: int, /) -> object:
+        """Go on for this many primitive steps."""
+        ...
+
+
+def _long_options(env: gym.Env) -> list[Option]:
     """On a map with doors, the hallway options alone. Elsewhere, the standard set."""
-    rooms = isinstance(env.unwrapped, GridWorld) and has_doors(env.unwrapped)
-    return options.hallways(env) if rooms else options.standard(env)
+    if isinstance(env.unwrapped, GridWorld) and has_doors(env.unwrapped):
+        return options.hallways(env)
+    return options.standard(env)
 
 
-def _option_critic(env: gym.Env, _options: Any, gamma: float, seed: int, **more: Any) -> Any:
-    return agents.OptionCritic(env, more.pop("n_options", 4), gamma, seed, **more)
-
-
-OPTION_SETS = {
+OPTION_SETS: dict[str, Callable[[gym.Env], list[Option]]] = {
     "primitives": options.primitives,
     "hallways": options.hallways,
     "standard": options.standard,
-    "long": _long,
+    "long": _long_options,
 }
-AGENTS = {
+AGENTS: dict[str, Callable[..., StudiedLearner]] = {
     "smdp": agents.SMDPQLearning,
     "intra-option": agents.IntraOptionQLearning,
     "model-based": agents.ModelBased,
-    "option-critic": _option_critic,
+    "option-critic": agents.OptionCritic,
 }
 
 
 class LearnerSetting(Setting):
-    agent: str = Field("smdp", description=f"{', '.join(AGENTS)}, or module:function")
+    """The keys of a study that trains a learner."""
+
+    agent: str = Field("smdp", description=f"{', '.join(AGENTS)}, or module:name")
     steps: int = Field(500_000, ge=100, description="primitive steps for each learner")
-    agent_args: dict[str, Any] = Field({}, description="keyword arguments for the learner")
+    agent_args: Keywords = Field({}, description="keyword arguments for the learner")
 
 
 @dataclass(frozen=True, eq=False)
-class World:
+class Task:
+    """An environment with its table, a set of options and a discount."""
+
     env: gym.Env
     mdp: MDP
     options: list[Option]
@@ -62,77 +80,104 @@ class World:
 
     @cached_property
     def model(self) -> OptionModel:
+        """The exact model of the options."""
         return option_model(self.mdp, self.options, self.gamma)
 
     @cached_property
     def best(self) -> Solution:
-        return solve(self.model, None)
+        """The exact optimum over the options."""
+        return solve(self.model, tol=None)
 
-    def from_start(self, by_state: Any) -> float:
-        """The mean over the states in which episodes start."""
-        starts = np.flatnonzero(self.mdp.initial)
-        return float(self.mdp.initial[starts] @ np.asarray(by_state)[starts])
+    @property
+    def optimal_start_value(self) -> float:
+        """The best value of the start."""
+        return self.from_start(self.best.v)
+
+    def from_start(self, by_state: ArrayLike) -> float:
+        """The mean of [S] numbers over the states in which episodes start."""
+        return start_value(self.mdp.initial, np.asarray(by_state))
 
 
-def world(setting: Setting) -> World:
-    """It is kept for the next call, so leave it unchanged."""
-    return _world(setting.env, json.dumps(setting.env_args), setting.options, setting.gamma)
+def task_of(setting: Setting) -> Task:
+    """The task that a setting names. It is kept for the next call, so leave it unchanged."""
+    return _task(setting.env, json.dumps(setting.env_args), setting.options, setting.gamma)
 
 
-def forget_worlds() -> None:
-    _world.cache_clear()
+def forget_tasks() -> None:
+    """Drop the tasks that are kept, because the same names may now mean other code."""
+    _task.cache_clear()
 
 
 @lru_cache(maxsize=4)
-def _world(name: str, arguments: str, option_set: str, gamma: float) -> World:
-    env = make_env(name, json.loads(arguments))
-    return World(env, to_mdp(env), imported("options", option_set, OPTION_SETS)(env), gamma)
+def _task(env_name: str, env_args_json: str, option_set: str, gamma: float) -> Task:
+    env = make_env(env_name, json.loads(env_args_json))
+    mdp = to_mdp(env)
+    make_options = find_callable("options", option_set, OPTION_SETS)
+    # Whatever takes the options checks them.
+    return Task(env, mdp, cast(list[Option], make_options(env)), gamma)
 
 
-def make_env(name: str, arguments: Mapping[str, Any]) -> gym.Env:
+def make_env(name: str, arguments: Keywords) -> gym.Env:
+    """`gym.make`, with any failure as one message."""
     try:
         return gym.make(name, **arguments)
     except (SojournError, MemoryError):
         raise
     except (gym.error.Error, ImportError) as error:
         raise SojournError(f"env {name!r}: {error}") from None
-    except Exception as error:
-        if isinstance(error, TypeError) and "unexpected keyword" in str(error):
+    except TypeError as error:
+        if "unexpected keyword" in str(error):
             _check_env_keywords(name, arguments)
         # Gymnasium raises a TypeError anew, so the first error is the one that says where.
-        first = error.__context__ if isinstance(error, TypeError) else None
-        raise SojournError(f"env {name!r} cannot be made: {located(first or error)}") from error
+        first_error = error.__context__ or error
+        raise SojournError(f"env {name!r} cannot be made: {located(first_error)}") from error
+    except Exception as error:
+        raise SojournError(f"env {name!r} cannot be made: {located(error)}") from error
 
 
-def _check_env_keywords(name: str, arguments: Mapping[str, object]) -> None:
-    spec = gym.registry.get(name.rpartition(":")[2])
-    if spec is None:
-        return
-    maker = spec.entry_point
-    if isinstance(maker, str):
-        maker = load_env_creator(maker)
-    is_grid = isinstance(maker, type) and issubclass(maker, GridWorld)
-    makers = [maker, GridWorld] if is_grid else [maker]
-    _check_keywords("env_args", arguments, makers, "max_episode_steps")
-
-
-def make_agent(setting: LearnerSetting, given: list[Option], seed: int, **more: Any) -> Any:
-    make = imported("agent", setting.agent, AGENTS)
-    return make(world(setting).env, given, setting.gamma, seed, **{**setting.agent_args, **more})
+def make_agent(
+    setting: LearnerSetting, given_options: list[Option], seed: int, **overrides: object
+) -> StudiedLearner:
+    """The learner that a setting names. `overrides` replace keys of its `agent_args`."""
+    make = find_callable("agent", setting.agent, AGENTS)
+    env = task_of(setting).env
+    keywords = setting.agent_args | overrides
+    if make is agents.OptionCritic:  # it learns options of its own
+        n_options = keywords.pop("n_options", _OPTION_CRITIC_OPTIONS)
+        return AGENTS["option-critic"](env, n_options, setting.gamma, seed, **keywords)
+    agent = make(env, given_options, setting.gamma, seed, **keywords)
+    if not hasattr(agent, "learn"):
+        raise SojournError(
+            f"agent {setting.agent!r} gave a {type(agent).__name__}, which has no `learn`; it must "
+            "give something with `learn(steps)` and `q`"
+        )
+    return cast(StudiedLearner, agent)
 
 
 def check_names(setting: Setting) -> None:
     """Refuse what a setting names wrongly, short of building its options."""
-    imported("options", setting.options, OPTION_SETS)
+    find_callable("options", setting.options, OPTION_SETS)
     if isinstance(setting, LearnerSetting):
-        make = imported("agent", setting.agent, AGENTS)
+        make = find_callable("agent", setting.agent, AGENTS)
         if setting.agent in AGENTS:
-            make = agents.OptionCritic if make is _option_critic else make
-            _check_keywords("agent_args", setting.agent_args, [make])
+            _check_keywords("agent_args", setting.agent_args, inspect.signature(make).parameters)
 
 
-def _check_keywords(table: str, given: Mapping[str, object], makers: list[Any], *more: str) -> None:
-    known = [name for maker in makers for name in inspect.signature(maker).parameters]
+def _check_env_keywords(name: str, arguments: Mapping[str, object]) -> None:
+    spec = gym.registry.get(name.rpartition(":")[2])
+    if spec is None or spec.entry_point is None:
+        return
+    make = spec.entry_point
+    if isinstance(make, str):
+        make = load_env_creator(make)
+    known = list(inspect.signature(make).parameters)
+    if isinstance(make, type) and issubclass(make, GridWorld):  # it passes the rest on
+        known += inspect.signature(GridWorld).parameters
+    _check_keywords("env_args", arguments, [*known, "max_episode_steps"])
+
+
+def _check_keywords(table: str, given: Mapping[str, object], known: Iterable[str]) -> None:
+    names = list(known)
     for key in given:
-        if key not in (*known, *more):
-            raise unknown_name(f"key in {table},", key, [*known, *more])
+        if key not in names:
+            raise unknown_name(f"key in {table},", key, names)

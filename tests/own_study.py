@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 from filelock import FileLock
 
 from sojourn import agents, options
@@ -48,6 +49,18 @@ def to_the_corner(env):
 
 def hasty(env, given, gamma, seed):
     return agents.SMDPQLearning(env, given, gamma, seed, step_size=0.5)
+
+
+class Stubborn:
+    """A learner that is a class. It prefers the last option, whatever it sees."""
+
+    def __init__(self, env, given, gamma, seed):
+        self.q = np.zeros((env.observation_space.n, len(given)))
+        self.q[:, -1] = 1
+        self.episodes = pd.DataFrame({"steps": [9, 8, 7, 6, 5, 4, 2, 4]})
+
+    def learn(self, steps):
+        """It learns nothing, and returns nothing."""
 
 
 def huge_action():

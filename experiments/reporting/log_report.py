@@ -14,7 +14,7 @@ from ..._util.errors import SojournError
 from ..._util.validation import check_count, check_gamma, check_number
 from ...estimators.logs.columns import Names
 from ..running.folder import claimed, inspect_folder
-from ..running.sweep import settings_text
+from ..running.settings import settings_text
 from .log_findings import log_findings
 from .log_values import value_table
 from .report import as_text, csv_bytes, report_files

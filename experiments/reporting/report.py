@@ -4,19 +4,20 @@ import base64
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib.resources import files
-from typing import Any
+from importlib import resources
 
 import jinja2
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..running.folder import versions
+from ..running.software import versions
 from .fonts import picture
 
-_ROWS_SHOWN = 200
-_CHARACTERS_SHOWN = 5
+_ROWS_ON_PAGE = 200
+_ROWS_IN_TERMINAL = 30
+_CHARACTERS_SHOWN = 5  # of those that no font has
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 # What a spreadsheet would take for a formula. A plain signed number is harmless.
 _FORMULA = re.compile(r"\s*(?:[=@\t\r]|[+-](?!\d+(?:\.\d+)?\Z))")
 
@@ -25,8 +26,18 @@ _FORMULA = re.compile(r"\s*(?:[=@\t\r]|[+-](?!\d+(?:\.\d+)?\Z))")
 class Findings:
     """What one case of a study found.
 
-    `figures` maps a file's name to a figure and its caption, and `tables` a caption to a table.
-    The command line prints `summary` and the first table.
+    The command line prints the summary, the first table and the notes.
+
+    Parameters
+    ----------
+    summary : str
+        The finding, in a few sentences.
+    figures : dict of str to (Figure, str)
+        Each figure and its caption, by the name of its file.
+    tables : dict of str to DataFrame
+        Each table, by its caption.
+    notes : tuple of str
+        Cautions for the reader.
     """
 
     summary: str
@@ -35,72 +46,111 @@ class Findings:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class _Image:
+    base64: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class _Table:
+    cells: pd.DataFrame  # its first rows, as text
+    n_rows: int
+    caption: str
+
+
+@dataclass(frozen=True)
+class _Section:
+    """One case, as `report.html` takes it."""
+
+    heading: str
+    findings: Findings
+    images: list[_Image]
+    tables: list[_Table]
+
+
 def report_files(title: str, cases: Mapping[str, Findings], settings: str) -> dict[str, bytes]:
     """`report.html` and each figure, by file name. `cases` is keyed by heading."""
-    written: dict[str, bytes] = {}
+    files: dict[str, bytes] = {}
     sections = []
-    missing: set[int] = set()
+    missing_characters: set[int] = set()
     for number, (heading, findings) in enumerate(cases.items(), 1):
         suffix = f"-{number}.png" if len(cases) > 1 else ".png"
         images = []
         for name, (figure, caption) in findings.figures.items():
             drawn = picture(figure)
-            missing |= drawn.missing
-            written[name + suffix] = drawn.png
-            images.append((base64.b64encode(drawn.png).decode(), caption))
+            missing_characters |= drawn.missing
+            files[name + suffix] = drawn.png
+            images.append(_Image(base64.b64encode(drawn.png).decode(), caption))
         tables = [
-            (caption, shown(table.head(_ROWS_SHOWN)), len(table))
+            _Table(_cells_as_text(table.head(_ROWS_ON_PAGE)), len(table), caption)
             for caption, table in findings.tables.items()
         ]
-        sections.append((heading, findings, images, tables))
-    source = files(__name__.rpartition(".")[0]).joinpath("report.html").read_text("utf-8")
-    page = jinja2.Template(source, autoescape=True, trim_blocks=True).render(
+        sections.append(_Section(heading, findings, images, tables))
+    page = _template().render(
         title=title,
         sections=sections,
         settings=settings,
         versions=versions(),
-        undrawn=" ".join(map(chr, sorted(missing)[:_CHARACTERS_SHOWN])),
+        undrawn=" ".join(map(chr, sorted(missing_characters)[:_CHARACTERS_SHOWN])),
     )
-    return {**written, "report.html": page.encode()}
+    files["report.html"] = page.encode()
+    return files
+
+
+def _template() -> jinja2.Template:
+    package = __name__.rpartition(".")[0]
+    source = resources.files(package).joinpath("report.html").read_text("utf-8")
+    return jinja2.Template(source, autoescape=True, trim_blocks=True)
 
 
 def as_text(cases: Mapping[str, Findings]) -> str:
-    """Each case's summary and first table, for a terminal."""
+    """Each case's summary, first table and notes, for a terminal."""
     blocks = []
     for heading, findings in cases.items():
         blocks.append(f"{heading}\n{findings.summary}" if heading else findings.summary)
-        blocks += [text_table(table, 30) for table in list(findings.tables.values())[:1]]
+        if findings.tables:
+            first_table = next(iter(findings.tables.values()))
+            blocks.append(text_table(first_table, _ROWS_IN_TERMINAL))
         blocks += findings.notes
     return "\n\n".join(blocks)
 
 
-def text_table(table: pd.DataFrame, most: int | None = None) -> str:
-    more = f"\n… and {len(table) - most:,} more rows" if most and len(table) > most else ""
-    return shown(table.iloc[:most]).to_string(index=False) + more
+def text_table(table: pd.DataFrame, max_rows: int | None = None) -> str:
+    """A table in aligned columns."""
+    text = _cells_as_text(table.iloc[:max_rows]).to_string(index=False)
+    if max_rows is not None and len(table) > max_rows:
+        text += f"\n… and {len(table) - max_rows:,} more rows"
+    return text
 
 
-def shown(table: pd.DataFrame) -> pd.DataFrame:
-    """Each cell as text."""
+def _cells_as_text(table: pd.DataFrame) -> pd.DataFrame:
+    return table.astype(object).map(_cell_as_text)
 
-    def cell(value: Any) -> str:
-        if isinstance(value, bool | np.bool_):
-            return "yes" if value else ""
-        if isinstance(value, float):
-            return "unknown" if np.isnan(value) else f"{value + 0:.{4 if abs(value) < 1e4 else 7}g}"
-        return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value))
 
-    return table.astype(object).map(cell)
+def _cell_as_text(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else ""
+    if not isinstance(value, float):
+        return _CONTROL_CHARACTER.sub(" ", str(value))
+    if np.isnan(value):
+        return "unknown"
+    digits = 4 if abs(value) < 1e4 else 7  # so that thousands need no exponent
+    return f"{value:z.{digits}g}"
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def inert(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-    safe = table.rename(columns=inert)
+    """A table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = table.rename(columns=_escape_formula)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
-        codes, found = pd.factorize(safe[name])
-        safe[name] = np.array([*map(inert, found), None], object)[codes]
+        codes, distinct = pd.factorize(safe[name])
+        escaped = [_escape_formula(value) for value in distinct]
+        safe[name] = np.array([*escaped, None], object)[codes]  # a missing value has the code −1
     text = safe.to_csv(index=False, lineterminator="\r\n")
     return text.encode("ascii" if text.isascii() else "utf-8-sig")  # Excel needs the mark
+
+
+def _escape_formula(value: object) -> object:
+    if isinstance(value, str) and _FORMULA.match(value):
+        return f"'{value}"
+    return value

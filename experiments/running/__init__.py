@@ -1,1 +1,1 @@
-"""Running a study: its pieces, its workers, and the proof that each ran the same inputs."""
+"""Running a study: its jobs, its workers, and the proof that each ran the same inputs."""

@@ -1,43 +1,71 @@
 """An output folder that never loses anything: not another run's results, nor anyone's files."""
 
-import hashlib
+import io
 import json
 import os
-import platform
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
+import numpy as np
+import pandas as pd
 from filelock import FileLock, Timeout
 
 from ..._util.errors import SojournError
+from .software import SOFTWARE, digest, versions
 
 FORMAT = 1
 MANIFEST = "run.json"
-WORK = ".sojourn"  # the lock, finished pieces, and files that are being written
-_PACKAGES = ("sojourn", "gymnasium", "numba", "numpy", "pandas", "scipy")
+WORK = ".sojourn"  # the lock, finished jobs, and files that are being written
+# Two tables agree if no number differs by more than this share of the largest in its column.
+_ROUNDING = 1e-8
 
 
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}}
+class OutdatedResults(UserWarning):
+    """A finished folder holds other results than this version finds, and was left as it is."""
 
 
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+class Manifest(TypedDict):
+    """The contents of `run.json`."""
+
+    format: int
+    run: Mapping[str, object]  # what makes two runs the same: the command, its settings and more
+    versions: dict[str, str]
+    complete: bool
+    files: dict[str, list[str]]  # the digests of what the run wrote
+    finished_by: NotRequired[dict[str, str]]  # the software
+    sources: NotRequired[dict[str, dict[str, str | None]]]
+    sources_assumed: NotRequired[bool]
 
 
 @dataclass
 class Folder:
-    """`manifest["files"]` has the digests of what the run wrote. Nothing else is ever replaced."""
+    """An output folder. No file is ever replaced, unless the manifest has its digest."""
 
     path: Path
-    manifest: dict[str, Any]
+    manifest: Manifest
 
-    def write(self, files: dict[str, bytes], complete: bool = True) -> None:
+    @property
+    def is_archive(self) -> bool:
+        """Whether other software finished it. Its files then stay as they are."""
+        return self.manifest["complete"] and self.manifest.get("finished_by") != SOFTWARE
+
+    def write(self, files: Mapping[str, bytes], complete: bool = True) -> None:
+        """Write files by name. `complete` says that the run has no more to write."""
         self.check_free(*files)
+        if self.is_archive:
+            self._restore(files)
+            return
+        self._write_all(files)
+        self.manifest["complete"] = complete
+        if complete:
+            self.manifest["finished_by"] = dict(SOFTWARE)
+        self.save_manifest()
+
+    def _write_all(self, files: Mapping[str, bytes]) -> None:
         # Noted first, with the old digests, so that a kill at any point leaves the files ours.
         owned = self.manifest["files"]
         for name, content in files.items():
@@ -45,13 +73,32 @@ class Folder:
         self.save_manifest()
         for name, content in files.items():
             self.replace(self.path / name, content)
-        owned.update({name: [digest(content)] for name, content in files.items()})
-        self.manifest["complete"] = complete
-        self.save_manifest()
+            owned[name] = [digest(content)]
+
+    def _restore(self, files: Mapping[str, bytes]) -> None:
+        """Put back what an archive has lost, unless its results are no longer those found."""
+        owned = [name for name in files if name in self.manifest["files"]]
+        lost = [name for name in owned if not (self.path / name).exists()]
+        tables = [name for name in owned if name.endswith(".csv") and name not in lost]
+        outdated = [
+            name for name in tables if not _agree((self.path / name).read_bytes(), files[name])
+        ]
+        if outdated:
+            message = (
+                f"{self.path} was finished by another version of Sojourn or of its libraries, and "
+                f"this one finds other results than its {', '.join(outdated)}. The folder and its "
+                "report are left as they were; for the current results, choose another folder"
+            )
+            warnings.warn(message, OutdatedResults, stacklevel=2)
+        elif lost:
+            self._write_all({name: files[name] for name in lost})
+            self.save_manifest()
 
     def check_free(self, *names: str) -> None:
+        """Refuse a name that is taken by anything but what this run wrote."""
         for name in names:
-            path, ours = self.path / name, self.manifest["files"].get(name, ())
+            path = self.path / name
+            ours = self.manifest["files"].get(name, ())
             if os.path.lexists(path) and not (path.is_file() and digest(path.read_bytes()) in ours):
                 why = "has been changed since this run wrote it" if ours else "is not this run's"
                 raise SojournError(f"{path} {why}; move it, or choose another folder")
@@ -75,38 +122,58 @@ class Folder:
             raise SojournError(f"cannot write {path}: {error.strerror}") from None
 
 
-def inspect_folder(path: Path, run: dict[str, Any], *names: str) -> Folder:
+def _agree(stored_csv: bytes, current_csv: bytes) -> bool:
+    """Whether the current table has every column of the stored one, the same to rounding."""
+    if stored_csv == current_csv:
+        return True
+    stored = pd.read_csv(io.BytesIO(stored_csv), low_memory=False)
+    current = pd.read_csv(io.BytesIO(current_csv), low_memory=False)
+    if len(stored) != len(current):
+        return False
+    return all(name in current and _same_column(stored[name], current[name]) for name in stored)
+
+
+def _same_column(stored: pd.Series, current: pd.Series) -> bool:
+    if stored.dtype.kind not in "if" or current.dtype.kind not in "if":
+        return stored.equals(current)
+    numbers = stored.to_numpy(float)
+    largest = np.abs(numbers[np.isfinite(numbers)]).max(initial=0)
+    return np.allclose(numbers, current, rtol=0, atol=_ROUNDING * largest, equal_nan=True)
+
+
+def inspect_folder(path: Path, run: Mapping[str, object], *names: str) -> Folder:
     """The folder, if `run` may write `names` in it. Nothing is created."""
-    manifest = {
-        "format": FORMAT,
-        "run": run,
-        "versions": versions(),
-        "complete": False,
-        "files": {},
-    }
     if os.path.lexists(path / MANIFEST):
-        try:
-            found = json.loads((path / MANIFEST).read_bytes())
-            if found["format"] > FORMAT:
-                raise SojournError(f"{path} was written by a newer Sojourn; choose another folder")
-            manifest = found | {key: found[key] for key in manifest}
-            different = _differences(manifest["run"], json.loads(json.dumps(run)))
-        except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError):
-            raise SojournError(
-                f"{path / MANIFEST} is not Sojourn's; choose another folder"
-            ) from None
-        if different:
-            raise SojournError(
-                f"{path} holds a different run (it differs in {', '.join(different)}); choose "
-                "another folder"
-            )
+        manifest = _stored_manifest(path, run)
+    else:
+        manifest = Manifest(format=FORMAT, run=run, versions=versions(), complete=False, files={})
     folder = Folder(path, manifest)
     folder.check_free(*names)
     return folder
 
 
+def _stored_manifest(path: Path, run: Mapping[str, object]) -> Manifest:
+    """A folder's manifest, provided that it is of this run."""
+    foreign = SojournError(f"{path / MANIFEST} is not Sojourn's; choose another folder")
+    try:
+        manifest: Manifest = json.loads((path / MANIFEST).read_bytes())
+        if manifest["format"] > FORMAT:
+            raise SojournError(f"{path} was written by a newer Sojourn; choose another folder")
+        different = _differences(manifest["run"], json.loads(json.dumps(run)))
+    except (OSError, UnicodeError, json.JSONDecodeError, KeyError, TypeError):
+        raise foreign from None
+    if not Manifest.__required_keys__ <= manifest.keys():
+        raise foreign
+    if different:
+        raise SojournError(
+            f"{path} holds a different run (it differs in {', '.join(different)}); choose "
+            "another folder"
+        )
+    return manifest
+
+
 @contextmanager
-def claimed(path: Path, run: dict[str, Any], *names: str) -> Iterator[Folder]:
+def claimed(path: Path, run: Mapping[str, object], *names: str) -> Iterator[Folder]:
     """The folder, for this process alone."""
     inspect_folder(path, run, *names)
     try:
@@ -123,8 +190,19 @@ def claimed(path: Path, run: dict[str, Any], *names: str) -> Iterator[Folder]:
         raise SojournError(f"cannot write {error.filename}: {error.strerror}") from None
 
 
-def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    if old["command"] != new["command"]:
+def _differences(old_run: Mapping[str, object], new_run: Mapping[str, object]) -> list[str]:
+    """The keys in which two runs differ. One that is left out is the same as None."""
+    if old_run["command"] != new_run["command"]:
         return ["command"]
-    old, new = ({**run, **run["settings"], "settings": None} for run in (old, new))
-    return [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    old = _flattened(old_run)
+    new = _flattened(new_run)
+    return [key for key in old | new if old.get(key) != new.get(key)]
+
+
+def _flattened(run: Mapping[str, object]) -> dict[str, object]:
+    """With each setting as a key of its own."""
+    others = dict(run)
+    settings = others.pop("settings")
+    if not isinstance(settings, dict):
+        raise TypeError("the settings are not a table")
+    return others | settings

@@ -19,9 +19,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from ..._util.errors import SojournError, listed
 from .fingerprint import Definition, Fingerprint
-from .folder import digest
 from .reads import unwatched
-from .software import imported_packages, is_users
+from .software import digest, imported_packages, is_users
 
 # What each module held when it was last known to have no changes but those made to its file.
 _UNTOUCHED: WeakKeyDictionary[ModuleType, dict[str, str]] = WeakKeyDictionary()

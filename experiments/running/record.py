@@ -9,16 +9,16 @@ from .software import SOFTWARE, library_version
 
 
 class Record:
-    """It grows as pieces import and read more, and is stored as `sources` in `run.json`."""
+    """It grows as jobs import and read more, and is stored as `sources` in `run.json`."""
 
     def __init__(self, scope: Scope) -> None:
         self.inputs = scope.inputs()
         self._scope = scope
         self._written = set(scope.reads.written)
-        self.is_assumed = False  # whether stored pieces are only presumed to have had these inputs
+        self.is_assumed = False  # whether stored jobs are only presumed to have had these inputs
 
-    def resume(self, folder: Folder, adds_pieces: bool) -> None:
-        """Refuse a folder whose stored pieces came from other inputs."""
+    def resume(self, folder: Folder, adds_jobs: bool) -> None:
+        """Refuse a folder whose stored jobs came from other inputs."""
         if "sources" not in folder.manifest:  # from a release that kept no such record
             self.is_assumed = bool(self.inputs.modules or self.inputs.files)
             stored = Inputs(software=dict(folder.manifest["versions"]), objects=self.inputs.objects)
@@ -35,18 +35,18 @@ class Record:
                 f"{', '.join(changed)}); choose another folder"
             )
         changed = self._changed_software(stored)
-        if changed and adds_pieces:
+        if changed and adds_jobs:
             raise SojournError(
                 f"{folder.path} was begun with other versions ({', '.join(changed)}), and results "
                 "from two sets would be mixed; choose another folder"
             )
         if "sources" in folder.manifest:
             self.inputs = stored
-        elif not adds_pieces:
+        elif not adds_jobs:
             self.inputs.software = stored.software
 
     def accept(self, used: Inputs, written: set[str]) -> None:
-        """Add what a piece used, or refuse the run if the caller has anything else."""
+        """Add what a job used, or refuse the run if the caller has anything else."""
         self._written |= written
         changed = self._changed_software(used)
         if changed:
@@ -67,11 +67,13 @@ class Record:
         self.inputs.files |= used.files
 
     def save(self, folder: Folder) -> None:
+        """Store the inputs in `run.json`, if they have grown."""
         for key in self._written:
             self.inputs.files.pop(key, None)
-        entries = {"sources": asdict(self.inputs), "sources_assumed": self.is_assumed}
-        if any(folder.manifest.get(key) != value for key, value in entries.items()):
-            folder.manifest |= entries
+        sources = asdict(self.inputs)
+        if folder.manifest.get("sources") != sources:
+            folder.manifest["sources"] = sources
+            folder.manifest["sources_assumed"] = self.is_assumed
             folder.save_manifest()
 
     def _changed_sources(self, theirs: Inputs) -> list[str]:

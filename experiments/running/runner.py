@@ -1,4 +1,4 @@
-"""Runs a study in pieces, on local cores or a Dask cluster, and resumes where it stopped."""
+"""Runs a study in jobs, on local cores or a Dask cluster, and resumes where it stopped."""
 
 import json
 import sys
@@ -17,12 +17,13 @@ from ..._util.errors import SojournError
 from ..._util.validation import check_count
 from ..config import read_toml
 from ..reporting.report import Findings, as_text, csv_bytes, report_files
-from .folder import WORK, Folder, claimed, digest, inspect_folder, versions
-from .pieces import Cause, Failed, Piece
+from .folder import WORK, Folder, claimed, inspect_folder
+from .jobs import Cause, Failed, Job
 from .record import Record
 from .scope import Scope, caller_scope
-from .software import is_built_in
-from .sweep import Point, Sweep, lay_out, merged, one_list_hint, settings_text, texts_in
+from .settings import merged, settings_text, texts_in
+from .software import digest, is_built_in, versions
+from .sweep import Point, Sweep, lay_out, one_list_hint
 from .workers import outcomes
 
 _FILES = ("results.csv", "report.html")
@@ -30,17 +31,21 @@ _ASSUMED = (
     "was begun by a release that recorded only `map_file` and the modules that the settings name. "
     "If you had changed any other input by the time it was first reopened, use another folder."
 )
+_NOT_RECOMPUTED = (
+    "was finished by another version of Sojourn or of its libraries. These are its stored results; "
+    "to compute them with this version, use another folder."
+)
 
 
 class StudyFailed(SojournError):
-    """Some pieces failed.
+    """Some jobs failed.
 
     Attributes
     ----------
     results : DataFrame
         The rows of the others.
     exit_status : int
-        2 if the memory or the disk ran out, or if every piece refused its input. Otherwise 1.
+        2 if the memory or the disk ran out, or if every job refused its input. Otherwise 1.
     """
 
     results: pd.DataFrame
@@ -62,13 +67,13 @@ class _Request:
 @dataclass(frozen=True)
 class _Plan:
     sweep: Sweep
-    pieces: list[Piece]
-    points: list[Point]  # one for each piece
+    jobs: list[Job]
+    points: list[Point]  # one for each job
     identity: dict[str, object]
-    mark: str  # begins the name of each stored piece
+    prefix: str  # begins the name of each stored job
 
     def file_of(self, number: int, folder: Folder) -> Path:
-        return folder.path / WORK / f"{self.mark}-{number}.json"
+        return folder.path / WORK / f"{self.prefix}-{number}.json"
 
 
 def run(
@@ -97,12 +102,23 @@ def run(
     **settings
         Override the study's settings. A list is a sweep.
 
+    Returns
+    -------
+    DataFrame
+        The swept keys, `seed`, and the study's own columns.
+
     Raises
     ------
     StudyFailed
-        If some pieces failed.
+        If some jobs failed.
     SojournError
         If `out` holds a different run, or a worker does not have the caller's inputs.
+
+    Examples
+    --------
+    >>> rows = run("greedy-vs-optimal", env="FrozenLake-v1", horizon=100, workers=1)
+    >>> rows.query("measure == 'optimal'")["value"].round(3).tolist()
+    [0.744]
     """
     return run_study(study, out, settings, workers=workers, scheduler=scheduler, verbose=verbose)
 
@@ -131,18 +147,11 @@ def run_study(
         rows: dict[int, str] = {}
         if out is not None:
             folder = stack.enter_context(claimed(Path(out), plan.identity, *_FILES))
-            rows = _stored_rows(plan, folder, record)
-            if not rows:
-                folder.manifest["versions"] = versions()
-            record.save(folder)
-            if record.is_assumed and verbose:
-                print(f"{out} {_ASSUMED}", file=sys.stderr)
+            rows = _resume(plan, folder, record, verbose)
 
-        waiting = [piece for piece in plan.pieces if piece.number not in rows]
+        waiting = [job for job in plan.jobs if job.number not in rows]
         failures: list[Failed] = []
-        progress = tqdm(
-            total=len(plan.pieces), initial=len(rows), unit="piece", disable=not verbose
-        )
+        progress = tqdm(total=len(plan.jobs), initial=len(rows), unit="job", disable=not verbose)
         with progress, closing(outcomes(waiting, scope, workers, scheduler)) as arrivals:
             for outcome in arrivals:
                 progress.update()
@@ -152,10 +161,23 @@ def run_study(
                 record.accept(outcome.inputs, outcome.written)
                 rows[outcome.number] = outcome.rows
                 if folder is not None:
-                    record.save(folder)  # first, so that no stored piece lacks its inputs
+                    record.save(folder)  # first, so that no stored job lacks its inputs
                     folder.replace(plan.file_of(outcome.number, folder), outcome.rows.encode())
         with scope.running(watch=False):
             return _conclude(plan, rows, failures, folder, verbose)
+
+
+def _resume(plan: _Plan, folder: Folder, record: Record, verbose: bool) -> dict[int, str]:
+    """Take up a folder that this run has claimed, and return its stored rows."""
+    rows = _stored_rows(plan, folder, record)
+    if not rows and not folder.is_archive:
+        folder.manifest["versions"] = versions()
+    record.save(folder)
+    if verbose and record.is_assumed:
+        print(f"{folder.path} {_ASSUMED}", file=sys.stderr)
+    if verbose and rows and folder.is_archive:
+        print(f"{folder.path} {_NOT_RECOMPUTED}", file=sys.stderr)
+    return rows
 
 
 def _request(study: str | PathLike[str], overrides: Mapping[str, object]) -> _Request:
@@ -176,23 +198,23 @@ def _plan(request: _Request, scope: Scope) -> _Plan:
             scope.add_env(env)
     for path in sweep.files:
         scope.add_file(path)
-    pieces: list[Piece] = []
+    jobs: list[Job] = []
     points: list[Point] = []
     for point in sweep.points:
         setting = point.setting.model_dump()
         for seed in _seeds(sweep, point):
-            pieces.append(Piece(len(pieces), request.study, setting, seed))
+            jobs.append(Job(len(jobs), request.study, setting, seed))
             points.append(point)
-    # Stored pieces are named after this table, so a change to it would orphan them.
+    # Stored jobs are named after this table, so a change to it would orphan them.
     identity: dict[str, object] = {
         "command": "run",
         "study": request.study,
         "settings": sweep.settings,
-        "seed_list": sorted({piece.seed for piece in pieces if piece.seed is not None}),
+        "seed_list": sorted({job.seed for job in jobs if job.seed is not None}),
         "inputs": sweep.inputs,
     }
-    mark = digest(json.dumps(identity, sort_keys=True).encode())[:12]
-    return _Plan(sweep, pieces, points, identity, mark)
+    prefix = digest(json.dumps(identity, sort_keys=True).encode())[:12]
+    return _Plan(sweep, jobs, points, identity, prefix)
 
 
 def _seeds(sweep: Sweep, point: Point) -> list[int | None]:
@@ -203,11 +225,11 @@ def _seeds(sweep: Sweep, point: Point) -> list[int | None]:
 
 
 def _stored_rows(plan: _Plan, folder: Folder, record: Record) -> dict[int, str]:
-    """The rows of each piece that the folder has, provided that its inputs still hold."""
-    files = {piece.number: plan.file_of(piece.number, folder) for piece in plan.pieces}
+    """The rows of each job that the folder has, provided that its inputs still hold."""
+    files = {job.number: plan.file_of(job.number, folder) for job in plan.jobs}
     rows = {number: file.read_text("utf-8") for number, file in files.items() if file.exists()}
     if rows or folder.manifest["files"]:
-        record.resume(folder, adds_pieces=len(rows) < len(plan.pieces))
+        record.resume(folder, adds_jobs=len(rows) < len(plan.jobs))
     return rows
 
 
@@ -216,7 +238,7 @@ def _conclude(
 ) -> pd.DataFrame:
     """Write and print what was found."""
     frames = {
-        number: _frame(rows[number], plan.points[number], plan.pieces[number].seed)
+        number: _frame(rows[number], plan.points[number], plan.jobs[number].seed)
         for number in sorted(rows)
     }
     results = _joined(list(frames.values()))
@@ -270,13 +292,13 @@ def _study_failed(plan: _Plan, failures: list[Failed], results: pd.DataFrame) ->
     for failure in sorted(failures, key=lambda failure: failure.number):
         setting = _described(plan.points[failure.number].swept) or "the one setting"
         seeds = seeds_by_failure.setdefault((setting, failure.message), [])
-        seed = plan.pieces[failure.number].seed
+        seed = plan.jobs[failure.number].seed
         if seed is not None:
             seeds.append(str(seed))
 
-    all_failed = len(failures) == len(plan.pieces)
+    all_failed = len(failures) == len(plan.jobs)
     kept = "" if all_failed else "; the others are kept"
-    lines = [f"{len(failures):,} of {len(plan.pieces):,} pieces failed{kept}."]
+    lines = [f"{len(failures):,} of {len(plan.jobs):,} jobs failed{kept}."]
     for (setting, message), seeds in seeds_by_failure.items():
         which = f"{setting}, seed {' '.join(seeds)}" if seeds else setting
         lines.append(f"  {which}: {message}")

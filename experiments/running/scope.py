@@ -18,7 +18,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from ..study import RESOLVER
-from ..task import forget_worlds
+from ..task import forget_tasks
 from .fingerprint import Fingerprint
 from .modules import FreshModules, SourceFile, is_only_in_memory
 from .reads import Reads, watched_by
@@ -259,7 +259,7 @@ class _Turns:
     """Modules belong to a whole process, so its threads serve one run at a time."""
 
     def __init__(self) -> None:
-        self.scope: Scope | None = None  # kept between a worker's pieces
+        self.scope: Scope | None = None  # kept between a worker's jobs
         self.threads: list[int] = []
         self._changed = threading.Condition()
         self._installation = ExitStack()
@@ -273,7 +273,7 @@ class _Turns:
             self._changed.wait_for(lambda: not self.threads or is_current())
             if self.scope is None or not is_current():
                 self.scope = run if isinstance(run, Scope) else Scope.received(run)
-                forget_worlds()
+                forget_tasks()
             scope = self.scope
             if not self.threads:
                 with ExitStack() as stack:
@@ -296,7 +296,7 @@ _TURNS = _Turns()
 
 @contextmanager
 def worker_scope(shipment: Shipment) -> Iterator[Scope]:
-    """The scope in which a worker runs a piece."""
+    """The scope in which a worker runs a job."""
     with _TURNS.turn(shipment) as scope:
         yield scope
 
@@ -310,7 +310,7 @@ def caller_scope(home: Path, has_own_code: bool) -> Iterator[Scope]:
     }
     outer = _RUNNING.get()
     turns = _TURNS
-    if outer is not None:  # a run within a piece, whose inputs are the outer run's too
+    if outer is not None:  # a run within a job, whose inputs are the outer run's too
         turns = _Turns()
         scope.reads.outer = outer.reads
         scope.modules.sources = outer.modules.sources
@@ -323,4 +323,4 @@ def caller_scope(home: Path, has_own_code: bool) -> Iterator[Scope]:
         else:
             outer.modules.executed += scope.modules.executed
             outer.modules.packages |= scope.modules.packages
-        forget_worlds()
+        forget_tasks()

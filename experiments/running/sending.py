@@ -34,7 +34,8 @@ def pickled(objects: Mapping[str, object], unimportable: Iterable[ModuleType]) -
 class _CopyingPickler(cloudpickle.Pickler):
     """Loading gives new classes. Cloudpickle would overwrite the originals' methods."""
 
-    def reducer_override(self, obj: object) -> object:
+    # Cloudpickle has no annotations, and the type that is inferred for its result is too narrow.
+    def reducer_override(self, obj: object) -> object:  # pyright: ignore[reportIncompatibleMethodOverride]
         if isinstance(obj, _lru_cache_wrapper) and is_only_in_memory(sys.modules[obj.__module__]):
             return _cached, (obj.__wrapped__, obj.cache_parameters()["maxsize"])
         reduced = super().reducer_override(obj)

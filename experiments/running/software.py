@@ -1,6 +1,8 @@
 """What is installed: Sojourn's own code, and libraries, which are known by their versions."""
 
 import ast
+import hashlib
+import platform
 import sys
 import sysconfig
 from functools import cache
@@ -9,14 +11,23 @@ from pathlib import Path
 
 from gymnasium.envs.registration import EnvSpec
 
-from .folder import digest, versions
-
+_PACKAGES = ("sojourn", "gymnasium", "numba", "numpy", "pandas", "scipy")
 _SOJOURN = Path(__file__).resolve().parents[2]
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 # Sojourn holds objects of these, so they are libraries even when they are run from a clone.
-_ALWAYS_LIBRARIES = {*versions(), "dask", "distributed", "joblib", "matplotlib", "pydantic"}
+_ALWAYS_LIBRARIES = {*_PACKAGES, "dask", "distributed", "joblib", "matplotlib", "pydantic"}
 _SOJOURN_PACKAGES = [marker.parent for marker in sorted(_SOJOURN.glob("*/__init__.py"))]
+
+
+def versions() -> dict[str, str]:
+    """The versions of Python and of the packages that results depend on."""
+    packages = {name: metadata.version(name) for name in _PACKAGES}
+    return {"python": platform.python_version(), **packages}
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _code_digest() -> str:

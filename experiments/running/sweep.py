@@ -7,41 +7,44 @@ import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import tomli_w
 
 from ..._util.errors import SojournError
 from ..._util.text import read_text
 from ..config import checked
 from ..study import Setting, Study, find_study
 from ..task import check_names, make_env
-from .folder import digest
+from .settings import Table, as_stored, full_settings, merged, texts_in
+from .software import digest
 
-MAX_PIECES = 1_000_000
+MAX_JOBS = 1_000_000
 # The value of these is itself a list, so it takes a list of lists to sweep them.
 _LIST_VALUED = ("goal", "intervals", "layout", "desc")
 # These hold names, even if a file happens to have the same one. `map_file` is read here.
 _NOT_FILES = {"env", "options", "agent", "map_file"}
 
-Axes = dict[tuple[str, ...], list[object]]  # the list of each swept key, by its path
+KeyPath = tuple[str, ...]  # a key, or a table's key and a key in that table
+Axes = dict[KeyPath, list[object]]  # the list of each swept key
 
 
 @dataclass(frozen=True)
 class Point:
+    """One setting of a sweep."""
+
     setting: Setting
-    swept: dict[str, Any]  # its value of each swept or compared key, as the results show it
+    swept: Table  # its value of each swept or compared key, as the results show it
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """A study with all of its settings."""
+
     name: str
-    study: Study
-    settings: dict[str, Any]  # every key, with its list where it is swept
+    study: Study[Setting]
+    settings: Table  # every key, with its list where it is swept
     points: list[Point]
     inputs: dict[str, str]  # a digest of each map and module that the settings name
     axes: Axes
@@ -49,67 +52,12 @@ class Sweep:
     files: list[str]  # the other files that the settings name
 
 
-def full_settings(study: Study, given: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = {key: field.default for key, field in study.setting.model_fields.items()}
-    settings = {**defaults, **study.sweep}
-    if given.get("map_file") is not None:
-        settings["env"] = "sojourn/GridWorld-v0"
-    if given.get("env", settings["env"]) != {**defaults, **study.sweep}["env"]:
-        settings["env_args"] = {}  # they were meant for the study's own environment
-    return merged(settings, given)
-
-
-def merged(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`settings` with `changes`. A table is changed key by key."""
-    result = dict(settings)
-    for key, value in changes.items():
-        tables = isinstance(value, dict) and isinstance(result.get(key), dict)
-        result[key] = {**result[key], **value} if tables else value
-    return result
-
-
-def starting_file(name: str) -> str:
-    """A study's defaults as TOML, with a comment on each key."""
-    study = find_study(name)
-    lines = [f"# {study.summary}", "# A list is a sweep.", f'study = "{name}"']
-    settings = full_settings(study, {})
-    for key in sorted(settings, key=lambda key: isinstance(settings[key], dict)):
-        value, comment = settings[key], study.setting.model_fields[key].description or key
-        if isinstance(value, dict):
-            lines += ["", f"[{key}]  # {comment}"]
-            lines += [f"{inner} = {json.dumps(each)}" for inner, each in value.items()]
-        elif study.each_seed or key not in ("seed", "seeds"):
-            lines.append(
-                f"# {key}: {comment}"
-                if value is None
-                else f"{key} = {json.dumps(value)}  # {comment}"
-            )
-    return "\n".join(lines) + "\n"
-
-
-def settings_text(settings: Mapping[str, Any]) -> str:
-    def present(table: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            k: present(v) if isinstance(v, dict) else v for k, v in table.items() if v is not None
-        }
-
-    try:
-        return tomli_w.dumps(present(settings))
-    except TypeError:  # None in a list, which only Python can give
-        return json.dumps(settings, indent=2)
-
-
-def lay_out(name: str, given: Mapping[str, Any], home: Path) -> Sweep:
+def lay_out(name: str, given: Mapping[str, object], home: Path) -> Sweep:
     """Every setting of the sweep, checked. Map files are looked for from `home`."""
     study = find_study(name)
-    try:
-        settings = json.loads(json.dumps(full_settings(study, given), default=_plain))
-    except TypeError as error:
-        raise SojournError(f"settings must be numbers, text, lists and tables: {error}") from None
+    settings = as_stored(full_settings(study, given))
     axes = _axes(settings)
-    seeds = settings["seeds"] if isinstance(settings["seeds"], int) else 1
-    if (count := math.prod(map(len, axes.values())) * seeds) > MAX_PIECES:
-        raise SojournError(f"the sweep has {count:,} pieces, past the limit of {MAX_PIECES:,}")
+    _check_size(axes, settings["seeds"])
     points: list[Point] = []
     inputs: dict[str, str] = {}
     for values in product(*axes.values()):
@@ -124,18 +72,35 @@ def lay_out(name: str, given: Mapping[str, Any], home: Path) -> Sweep:
             point = _with_env_argument(point, "map_file", str(home / env_map))
         check_names(point.setting)
         points.append(point)
-    envs = _made_envs(points, axes)
-    inputs |= _named_modules(name, points)
-    return Sweep(name, study, settings, points, inputs, axes, envs, _named_files(points))
+    envs = _made_envs(points, axes)  # first, because it imports the modules that they name
+    return Sweep(
+        name=name,
+        study=study,
+        settings=settings,
+        points=points,
+        inputs=inputs | _named_modules(name, points),
+        axes=axes,
+        envs=envs,
+        files=_named_files(points),
+    )
 
 
-def _point(study: Study, settings: dict[str, Any], chosen: dict[tuple[str, ...], object]) -> Point:
+def _check_size(axes: Axes, seeds: object) -> None:
+    n_jobs = math.prod(len(values) for values in axes.values())
+    if isinstance(seeds, int):  # anything else is refused with the other settings
+        n_jobs *= seeds
+    if n_jobs > MAX_JOBS:
+        raise SojournError(f"the sweep has {n_jobs:,} jobs, past the limit of {MAX_JOBS:,}")
+
+
+def _point(study: Study[Setting], settings: Table, chosen: dict[KeyPath, object]) -> Point:
     """The setting that has the `chosen` value for each swept key."""
-    single = json.loads(json.dumps(settings))
+    single = deepcopy(settings)
     for path, value in chosen.items():
-        *outer, key = path
-        table = single[outer[0]] if outer else single
-        table[key] = value
+        if len(path) == 1:
+            single[path[0]] = value
+        else:
+            single = merged(single, {path[0]: {path[1]: value}})
     setting = checked(study.setting, single)
     swept = {key: getattr(setting, key) for key in study.compared}
     for path, value in chosen.items():
@@ -178,19 +143,6 @@ def one_list_hint(axes: Axes, *tables: str) -> str:
     return f"A list is a sweep. To pass one list as the value, write {' or '.join(examples)}"
 
 
-def texts_in(value: object) -> Iterator[str]:
-    """Each text or path in a setting, however deep in lists and tables."""
-    if isinstance(value, str | Path):
-        yield str(value)
-    elif isinstance(value, Mapping):
-        yield from texts_in(list(value.values()))
-    elif isinstance(value, np.ndarray):
-        yield from texts_in(value.tolist())
-    elif isinstance(value, list | tuple):
-        for each in value:
-            yield from texts_in(each)
-
-
 def _named_files(points: list[Point]) -> list[str]:
     texts: set[str] = set()
     for point in points:
@@ -198,29 +150,28 @@ def _named_files(points: list[Point]) -> list[str]:
     return sorted(filter(os.path.isfile, texts))
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Path):
-        return str(value)
-    if isinstance(value, range) or hasattr(value, "tolist"):
-        return list(value) if isinstance(value, range) else value.tolist()
-    raise TypeError(f"{value!r} is none of these")
+def _entries(settings: Table) -> Iterator[tuple[KeyPath, object]]:
+    for key, value in settings.items():
+        yield (key,), value
+        if isinstance(value, dict):
+            for inner_key, inner_value in value.items():
+                yield (key, inner_key), inner_value
 
 
-def _axes(settings: dict[str, Any]) -> Axes:
+def _axes(settings: Table) -> Axes:
     axes: Axes = {}
-    for outer, entry in settings.items():
-        inner = entry.items() if isinstance(entry, dict) else ()
-        for path, value in [((outer,), entry), *(((outer, key), each) for key, each in inner)]:
-            if not isinstance(value, list):
-                continue
-            if path[-1] in _LIST_VALUED and not any(isinstance(each, list) for each in value):
-                continue
-            if path in (("seed",), ("seeds",)):
-                raise SojournError(f"{outer} cannot be a list: seed is the first, seeds the count")
-            if not value or len({json.dumps(each) for each in value}) < len(value):
-                message = f"{'.'.join(path)}: a sweep needs distinct values, not {value}"
-                raise SojournError(f"{message}\n{one_list_hint({path: value}, outer)}".rstrip())
-            axes[path] = value
+    for path, values in _entries(settings):
+        if not isinstance(values, list):
+            continue
+        if path[-1] in _LIST_VALUED and not any(isinstance(each, list) for each in values):
+            continue
+        if path in (("seed",), ("seeds",)):
+            raise SojournError(f"{path[0]} cannot be a list: seed is the first, seeds the count")
+        distinct = {json.dumps(each) for each in values}
+        if not values or len(distinct) < len(values):
+            message = f"{'.'.join(path)}: a sweep needs distinct values, not {values}"
+            raise SojournError(f"{message}\n{one_list_hint({path: values}, path[0])}".rstrip())
+        axes[path] = values
     return axes
 
 

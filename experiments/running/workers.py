@@ -1,4 +1,4 @@
-"""Where pieces run: in this process, in new local processes, or on a Dask cluster."""
+"""Where jobs run: in this process, in new local processes, or on a Dask cluster."""
 
 import os
 import pickle
@@ -14,7 +14,7 @@ import joblib
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from ..._util.errors import SojournError, require_extra
-from .pieces import Cause, Failed, Outcome, Piece, run_piece, run_shipped_piece
+from .jobs import Cause, Failed, Job, Outcome, run_job, run_shipped_job
 from .scope import Scope, Shipment
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
@@ -24,21 +24,19 @@ _shipment: Shipment  # set once in each local worker
 
 
 def outcomes(
-    pieces: list[Piece], scope: Scope, workers: int, scheduler: str | None
+    jobs: list[Job], scope: Scope, workers: int, scheduler: str | None
 ) -> Generator[Outcome, None, None]:
-    """Each piece's outcome, as it arrives. Closing the generator stops the work."""
-    if scheduler and pieces:
-        yield from _on_cluster(pieces, scope.shipment(), scheduler)
-    elif min(workers, len(pieces)) > 1:
-        yield from _on_cores(pieces, scope.shipment(), min(workers, len(pieces)))
+    """Each job's outcome, as it arrives. Closing the generator stops the work."""
+    if scheduler and jobs:
+        yield from _on_cluster(jobs, scope.shipment(), scheduler)
+    elif min(workers, len(jobs)) > 1:
+        yield from _on_cores(jobs, scope.shipment(), min(workers, len(jobs)))
     else:
-        for piece in pieces:
-            yield run_piece(piece, scope)
+        for job in jobs:
+            yield run_job(job, scope)
 
 
-def _on_cores(
-    pieces: list[Piece], shipment: Shipment, workers: int
-) -> Generator[Outcome, None, None]:
+def _on_cores(jobs: list[Job], shipment: Shipment, workers: int) -> Generator[Outcome, None, None]:
     """The processes are new, so that they hold nothing from an earlier run."""
     threads = str(max(joblib.cpu_count() // workers, 1))
     workers_end, parents_end = Pipe(duplex=False)
@@ -48,12 +46,12 @@ def _on_cores(
         initargs=(shipment, workers_end),
         env={name: os.environ.get(name, threads) for name in _THREAD_LIMITS},
     )
-    waiting = iter(pieces)
+    waiting = iter(jobs)
     running = set()
     try:
         while True:
             room = _QUEUED_PER_WORKER * workers - len(running)
-            running |= {pool.submit(_run_on_worker, piece) for piece in islice(waiting, room)}
+            running |= {pool.submit(_run_on_worker, job) for job in islice(waiting, room)}
             if not running:
                 break
             ended, running = wait(running, return_when=FIRST_COMPLETED)
@@ -62,7 +60,7 @@ def _on_cores(
     except BrokenProcessPool:
         raise SojournError(
             "a worker was killed, most likely for want of memory. Try fewer workers or a smaller "
-            "problem; the pieces in the output folder are kept"
+            "problem; the jobs in the output folder are kept"
         ) from None
     finally:
         pool.shutdown(kill_workers=bool(running))
@@ -83,14 +81,14 @@ def _end_with_parent(lifeline: Connection) -> None:
     os._exit(1)
 
 
-def _run_on_worker(piece: Piece) -> Outcome:
-    return run_shipped_piece(piece, _shipment)
+def _run_on_worker(job: Job) -> Outcome:
+    return run_shipped_job(job, _shipment)
 
 
 def _on_cluster(
-    pieces: list[Piece], shipment: Shipment, address: str
+    jobs: list[Job], shipment: Shipment, address: str
 ) -> Generator[Outcome, None, None]:
-    """Futures, not joblib's Dask backend, which hangs on a piece that keeps killing its worker."""
+    """Futures, not joblib's Dask backend, which hangs on a job that keeps killing its worker."""
     require_extra("distributed", "dask")
     import distributed
 
@@ -101,8 +99,8 @@ def _on_cluster(
     with client:
         # As a task it is sent once, and unlike scattered data it outlives the worker that has it.
         shipped = client.submit(pickle.loads, pickle.dumps(shipment), pure=False)
-        futures = client.map(run_shipped_piece, pieces, shipment=shipped, pure=False)
-        numbers = {future.key: piece.number for future, piece in zip(futures, pieces, strict=True)}
+        futures = client.map(run_shipped_job, jobs, shipment=shipped, pure=False)
+        numbers = {future.key: job.number for future, job in zip(futures, jobs, strict=True)}
         for future in distributed.as_completed(futures, loop=client.loop):
             try:
                 outcome = future.result()

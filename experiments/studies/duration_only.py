@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from pydantic import Field
 
 from ... import planners
@@ -14,12 +15,17 @@ from ..._util.errors import SojournError
 from ..._util.labels import position
 from ...equations.planning import discounted_time
 from .. import plots
-from ..measures import Row, checkpoints, measured, only, values_of
+from ..measures import Row, checkpoints, measured, rows_where, values_of
 from ..reporting.report import Findings
 from ..study import Setting, Study
-from ..task import world
+from ..task import Task, task_of
+from ._figures import share_legend
 
 _OPTIONS_SHOWN = 4
+_DURATIONS_TRIED = 40
+_ROUNDING = 1e-12
+_TIE = 1e-9  # values within this share of each other rank equally
+_TERM_LABELS = {"reward": "reward term", "continuation": "continuation term", "total": "total Q"}
 
 
 class Settings(Setting):
@@ -29,89 +35,119 @@ class Settings(Setting):
 
 
 def once(setting: Settings) -> list[Row]:
-    here, gamma = world(setting), setting.gamma
-    model, open_ = here.model, here.model.available
-    clock = replace(here.mdp, reward=np.ones(here.mdp.feasible.shape), listed_reward=None)
-    time = np.where(open_, planners.option_model(clock, here.options, gamma).reward, np.nan)
-    rate = model.reward / time
-    follows = (model.exit @ np.where(np.isfinite(here.best.v), here.best.v, 0)).reshape(rate.shape)
-    labels = list(map(str, model.state_labels))
-    state = (
-        here.mdp.initial.argmax()
-        if setting.state is None
-        else position("state", labels, setting.state)
-    )
-    # The best option, and others spread down the ranking.
-    ranked = np.argsort(-here.best.q[state], kind="stable")[: open_[state].sum()]
-    shown = ranked[np.unique(np.linspace(0, len(ranked) - 1, _OPTIONS_SHOWN).astype(int))]
-    choosing = (open_.sum(axis=1) > 1) & (model.ending < 1).any(axis=1)
-    rising = (rate > (1 - gamma) * follows + 1e-12)[open_ & choosing[:, None]]
-    if not choosing.any():
+    """Both terms of Q(k) in one state, and how often each alone ranks the options rightly."""
+    task = task_of(setting)
+    model = task.model
+    gamma = setting.gamma
+    state = _state_shown(task, setting.state)
+    options_shown = _options_shown(task, state)
+    can_go_on = (model.ending < 1).any(axis=1)
+    has_choice = np.logical_and(model.available.sum(axis=1) > 1, can_go_on)
+    if not has_choice.any():
         raise SojournError("no state offers a choice between options")
-    rows = measured({"share rising": rising.mean()})
-    for k in checkpoints(1, setting.longest, 40):
-        terms = {
-            "reward": rate * discounted_time(np.array(k), gamma),
-            "continuation": gamma**k * follows,
-        }
-        terms["total"] = terms["reward"] + terms["continuation"]
-        top = {
-            name: _highest(np.where(open_, term, -np.inf)[choosing]) for name, term in terms.items()
-        }
-        agree = {
-            f"ranked by {name}": (top[name] & top["total"]).any(axis=1).mean()
-            for name in ("reward", "continuation")
-        }
-        rows += measured(agree, duration=k)
-        for option in shown:
-            at = {name: term[state, option] for name, term in terms.items()}
+    rate = _reward_rate(task)
+    exit_value = _exit_value(task)
+
+    # Q(k + 1) − Q(k) = γ^k (rate − (1 − γ) E[V(exit)]), whose sign is the same for every k.
+    is_rising = rate > (1 - gamma) * exit_value + _ROUNDING
+    rows = measured({"share rising": is_rising[model.available & has_choice[:, None]].mean()})
+
+    for duration in checkpoints(1, setting.longest, _DURATIONS_TRIED):
+        reward = rate * discounted_time(np.array(duration), gamma)
+        continuation = gamma**duration * exit_value
+        terms = {"reward": reward, "continuation": continuation, "total": reward + continuation}
+        best = _highest(terms["total"], model.available)
+        for name in ("reward", "continuation"):
+            agrees = (_highest(terms[name], model.available) & best).any(axis=1)
+            rows += measured({f"ranked by {name}": agrees[has_choice].mean()}, duration=duration)
+        for option in options_shown:
             rows += measured(
-                at, duration=k, state=labels[state], option=str(model.option_labels[option])
+                {name: term[state, option] for name, term in terms.items()},
+                duration=duration,
+                state=str(model.state_labels[state]),
+                option=str(model.option_labels[option]),
             )
     return rows
 
 
-def _highest(values: np.ndarray) -> np.ndarray:
-    return np.isclose(values, values.max(axis=1, keepdims=True), rtol=1e-9, atol=0)
+def _reward_rate(task: Task) -> np.ndarray:
+    """[S,O]: r^o over the option's discounted time, which is its r^o when every step pays 1."""
+    pays_one = replace(task.mdp, reward=np.ones(task.mdp.feasible.shape), listed_reward=None)
+    time = planners.option_model(pays_one, task.options, task.gamma).reward
+    return task.model.reward / np.where(task.model.available, time, np.nan)
+
+
+def _exit_value(task: Task) -> np.ndarray:
+    """[S,O]: E[V*(exit)], undiscounted."""
+    v = np.where(np.isfinite(task.best.v), task.best.v, 0)
+    return (task.model.exit @ v).reshape(task.model.available.shape)
+
+
+def _state_shown(task: Task, label: str | None) -> int:
+    if label is None:
+        return int(task.mdp.initial.argmax())
+    return position("state", [str(each) for each in task.model.state_labels], label)
+
+
+def _options_shown(task: Task, state: int) -> list[int]:
+    """The best option, and others spread down the ranking."""
+    n_available = task.model.available[state].sum()
+    ranking = np.argsort(-task.best.q[state], kind="stable")[:n_available]
+    places = np.unique(np.linspace(0, n_available - 1, _OPTIONS_SHOWN).astype(int))
+    return ranking[places].tolist()
+
+
+def _highest(values: np.ndarray, available: np.ndarray) -> np.ndarray:
+    """[S,O]: the options that tie for the highest value in each state."""
+    ranked = np.where(available, values, -np.inf)
+    return np.isclose(ranked, ranked.max(axis=1, keepdims=True), rtol=_TIE, atol=0)
 
 
 def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
-    reward, onward = (values_of(rows, f"ranked by {name}") for name in ("reward", "continuation"))
+    by_reward = values_of(rows, "ranked by reward")
+    by_continuation = values_of(rows, "ranked by continuation")
     summary = (
-        f"A longer duration always shrinks the continuation term toward 0; it raises the total for "
+        "A longer duration always shrinks the continuation term toward 0; it raises the total for "
         f"{values_of(rows, 'share rising')[0]:.0%} of the choices. At k = 1 the best option is the "
-        f"one with the best continuation in {onward[0]:.0%} of states and the best reward in "
-        f"{reward[0]:.0%}; at k = {setting.longest} those shares are {onward[-1]:.0%} and "
-        f"{reward[-1]:.0%}."
+        f"one with the best continuation in {by_continuation[0]:.0%} of states and the best reward "
+        f"in {by_reward[0]:.0%}; at k = {setting.longest} those shares are "
+        f"{by_continuation[-1]:.0%} and {by_reward[-1]:.0%}."
     )
-    terms, axes = plots.panels(3)
-    for ax, name in zip(axes, ("reward", "continuation", "total"), strict=True):
-        plots.learning_curve(ax, only(rows, name), "duration", "value", "option")
-        ax.set(xlabel="duration k (steps)", ylabel="total Q" if name == "total" else f"{name} term")
-    plots.one_legend(terms, axes)
-    ranking, (ax,) = plots.panels(height=2.8)
-    plots.learning_curve(
-        ax, rows.loc[rows["measure"].str.startswith("ranked")], "duration", "value", "measure"
-    )
-    ax.set(xlabel="duration k (steps)", ylabel="share of states", ylim=(0, 1.03))
+    state = rows_where(rows, measure="total")["state"].iloc[0]
     figures = {
         "terms": (
-            terms,
-            f"In state {only(rows, 'total')['state'].iloc[0]}, with exits and later values held "
-            "fixed.",
+            _terms_figure(rows),
+            f"In state {state}, with exits and later values held fixed.",
         ),
         "ranking": (
-            ranking,
+            _ranking_figure(rows),
             "How often one term alone picks the best option, when every option lasts k steps.",
         ),
     }
     return Findings(summary, figures)
 
 
+def _terms_figure(rows: pd.DataFrame) -> Figure:
+    figure, axes = plots.panels(3)
+    for ax, (term, label) in zip(axes, _TERM_LABELS.items(), strict=True):
+        plots.learning_curve(ax, rows_where(rows, measure=term), "duration", "value", by="option")
+        ax.set(xlabel="duration k (steps)", ylabel=label)
+    share_legend(figure, axes)
+    return figure
+
+
+def _ranking_figure(rows: pd.DataFrame) -> Figure:
+    figure, (ax,) = plots.panels(height=2.8)
+    shares = rows.loc[rows["measure"].str.startswith("ranked")]
+    plots.learning_curve(ax, shares, "duration", "value", by="measure")
+    ax.set(xlabel="duration k (steps)", ylabel="share of states", ylim=(0, 1.03))
+    return figure
+
+
 STUDY = Study(
-    "hold exits and later values fixed, and vary only the duration",
-    Settings,
-    findings,
-    once,
+    summary="hold exits and later values fixed, and vary only the duration",
+    setting=Settings,
+    findings=findings,
+    once=once,
     sweep={"env": "sojourn/Monitoring-v0"},
 )

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from pydantic import Field
 
 from ... import estimators, planners
+from ...core.option_model import OptionModel
 from ...envs import GridWorld
 from .. import plots
 from ..measures import (
@@ -12,16 +15,21 @@ from ..measures import (
     Row,
     checkpoints,
     episode_lengths,
+    mean_and_standard_error,
     mean_error,
     measured,
     model_errors,
-    only,
     per_state,
+    rows_where,
     values_of,
 )
 from ..reporting.report import Findings
 from ..study import Study
-from ..task import LearnerSetting, make_agent, world
+from ..task import AGENTS, LearnerSetting, Task, make_agent, task_of
+from ._figures import EPISODE_CURVE, Curve, log_curves
+
+_MAP_STEPS_FACTOR = 4  # the learner of the maps has every state to learn, so it gets more steps
+_ROUNDING = 1e-9
 
 
 class Settings(LearnerSetting):
@@ -29,132 +37,164 @@ class Settings(LearnerSetting):
 
 
 def each_seed(setting: Settings, seed: int) -> list[Row]:
-    here = world(setting)
-    agent, rows, done = make_agent(setting, here.options, seed), [], 0
-    for steps in checkpoints(100, setting.steps, 16):
-        agent.learn(steps - done)
-        done, v = steps, np.fmax.reduce(np.where(np.isinf(q := agent.q), np.nan, q), axis=1)
-        errors = {
-            "start error": abs(here.from_start(v - here.best.v)),
-            "value error": mean_error(v, here.best.v),
+    """The errors of one learner, and of one Monte Carlo model, as their data grow."""
+    return _learning(setting, seed) + _estimation(setting, seed)
+
+
+def _learning(setting: Settings, seed: int) -> list[Row]:
+    task = task_of(setting)
+    agent = make_agent(setting, task.options, seed)
+    rows = []
+    steps_done = 0
+    for steps in checkpoints(100, setting.steps, count=16):
+        agent.learn(steps - steps_done)
+        steps_done = steps
+        q = agent.q
+        v = np.fmax.reduce(np.where(np.isinf(q), np.nan, q), axis=1)  # NaN where none is learned
+        scores = {
+            "start error": abs(task.from_start(v - task.best.v)),
+            "value error": mean_error(v, task.best.v),
+            "learned": task.from_start(v),
         }
-        rows += measured({**errors, "learned": here.from_start(v)}, steps=steps)
-    if hasattr(agent, "episodes"):
-        rows += episode_lengths(agent.episodes)
-    for steps in checkpoints(setting.samples // 64, setting.samples, 4):
-        data = estimators.rollout(here.env, here.options, steps, seed, starts="uniform")
+        rows += measured(scores, steps=steps)
+    return rows + episode_lengths(agent)
+
+
+def _estimation(setting: Settings, seed: int) -> list[Row]:
+    task = task_of(setting)
+    rows = []
+    for steps in checkpoints(setting.samples // 64, setting.samples, count=4):
+        data = estimators.rollout(task.env, task.options, steps, seed, starts="uniform")
         model = estimators.monte_carlo(data, setting.gamma).model
-        rows += measured(model_errors(here.model, model, here.model.available), steps=steps)
+        scores = model_errors(task.model, model, task.model.available)
         if steps == setting.samples:
-            complete = model.known.any(axis=1) == model.available.any(axis=1)
-            v = planners.solve(model, None).v if complete.all() else np.full(len(complete), np.nan)
-            rows += measured({"estimated": here.from_start(v)}, steps=steps)
+            scores["estimated"] = _planned_start_value(task, model)
+        rows += measured(scores, steps=steps)
     return rows
+
+
+def _planned_start_value(task: Task, model: OptionModel) -> float:
+    """NaN if some state has options, and none of them is known."""
+    if (model.known.any(axis=1) != model.available.any(axis=1)).any():
+        return np.nan
+    return task.from_start(planners.solve(model, tol=None).v)
 
 
 def once(setting: Settings) -> list[Row]:
     """The exact values, and one learner's over the whole map."""
-    here = world(setting)
-    anywhere = {} if ":" in setting.agent else {"starts": "uniform"}
-    q = make_agent(setting, here.options, setting.seed, **anywhere).learn(4 * setting.steps).q
-    ranked = np.where(np.isnan(q), -np.inf, q)
-    maps = {
-        "exact map": here.best.v,
-        "exact choice": here.best.policy,
-        "learned map": ranked.max(axis=1),
-        "learned choice": np.where(np.isfinite(ranked).any(axis=1), ranked.argmax(axis=1), -1),
-    }
-    rows = [
-        row for name, each in maps.items() for row in per_state(name, each, here.mdp.state_labels)
+    task = task_of(setting)
+    if setting.agent in AGENTS:
+        agent = make_agent(setting, task.options, setting.seed, starts="uniform")
+    else:  # a user's learner need not take `starts`
+        agent = make_agent(setting, task.options, setting.seed)
+    agent.learn(_MAP_STEPS_FACTOR * setting.steps)
+    q = np.where(np.isnan(agent.q), -np.inf, agent.q)
+    learned_choice = np.where(np.isfinite(q).any(axis=1), q.argmax(axis=1), -1)
+    states = task.mdp.state_labels
+    return [
+        *measured({"exact": task.optimal_start_value}),
+        *per_state("exact map", task.best.v, states),
+        *per_state("exact choice", task.best.policy, states),
+        *per_state("learned map", q.max(axis=1), states),
+        *per_state("learned choice", learned_choice, states),
     ]
-    return measured({"exact": here.from_start(here.best.v)}) + rows
 
 
 def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
-    names = list(rows["options"].unique())
-    titles = {"standard": "both"} if "hallways" in names else {}
-    table = pd.DataFrame([_start_values(setting, rows, name) for name in names])
-    table["options"] = table["options"].replace(titles)
-    best, worst = (
-        table.iloc[place] for place in (table["exact"].argmax(), table["exact"].argmin())
-    )
-    gaps = {name: (table[name] - table["exact"]).abs().max() for name in ("learned", "estimated")}
-    ceiling = (
-        f", and {worst['exact']:.4g} with the {worst['options']} set"
-        if worst["exact"] < best["exact"] - 1e-9
-        else ""
-    )
-    summary = (
-        f"The start is worth {best['exact']:.4g} at best{ceiling}. Averaged over {setting.seeds} "
-        f"seeds, learned values are within {gaps['learned']:.2g} of the exact ones after "
-        f"{setting.steps:,} steps, and estimated values within {gaps['estimated']:.2g} after "
-        f"{setting.samples:,}."
-    )
-    rows = rows.assign(line=rows["options"].replace(titles))
-    curves = [
-        ("steps per episode", "episode", "episode", "primitive steps per episode"),
-        ("start error", "steps", "primitive steps", "|V − V*| at the start"),
-        ("value error", "steps", "primitive steps", "mean |V − V*| in states seen"),
+    titles = {name: name for name in rows["options"].unique()}
+    if "standard" in titles and "hallways" in titles:
+        titles["standard"] = "both"
+    table = pd.DataFrame([_start_values(setting, rows, name) for name in titles])
+    table.insert(0, "options", list(titles.values()))
+
+    titled_rows = rows.assign(title=rows["options"].map(titles))
+    learning_curves = [
+        EPISODE_CURVE,
+        Curve("start error", "|V − V*| at the start"),
+        Curve("value error", "mean |V − V*| in states seen"),
     ]
-    learning = plots.log_curves(rows, curves, "line")
-    errors = [(name, "steps", "primitive steps of rollouts", y) for name, y in MODEL_ERRORS.items()]
-    fitting = plots.log_curves(rows, errors, "line")
+    model_curves = [
+        Curve(measure, label, xlabel="primitive steps of rollouts")
+        for measure, label in MODEL_ERRORS.items()
+    ]
     bands = "Lines are means over seeds, with 95% bootstrap bands."
     figures = {
         "learning": (
-            learning,
+            log_curves(titled_rows, learning_curves, by="title"),
             f"Learning from the start state, against each set's own V*. {bands}",
         ),
-        "model-error": (fitting, f"Monte Carlo estimates, over the pairs sampled so far. {bands}"),
+        "model-error": (
+            log_curves(titled_rows, model_curves, by="title"),
+            f"Monte Carlo estimates, over the pairs sampled so far. {bands}",
+        ),
         "maps": (
-            _maps(setting, rows, names),
-            f"Exact values, and one learner's after {4 * setting.steps:,} steps with runs started "
-            "anywhere. On a map, an arrow is the first move of the greedy choice: white for a "
-            "primitive action, orange for a longer option. The square is the start, the star the "
-            "goal.",
+            _maps(setting, rows, titles),
+            f"Exact values, and one learner's after {_MAP_STEPS_FACTOR * setting.steps:,} steps "
+            "with runs started anywhere. On a map, an arrow is the first move of the greedy "
+            "choice: white for a primitive action, orange for a longer option. The square is the "
+            "start, the star the goal.",
         ),
     }
     caption = (
         "The value of the start: means over seeds, ± standard errors. Where several options are "
         "close, the best of their noisy values errs upward."
     )
-    return Findings(summary, figures, {caption: table})
+    return Findings(_summary(setting, table), figures, {caption: table})
 
 
-def _start_values(setting: Settings, rows: pd.DataFrame, name: str) -> Row:
-    row = {"options": name, "exact": values_of(rows, "exact", options=name)[0]}
-    for measure, steps in (("learned", setting.steps), ("estimated", setting.samples)):
-        values = pd.Series(values_of(rows, measure, options=name, steps=steps))
-        row |= {measure: values.mean(), f"± {measure}": values.sem()}
-    return row
+def _start_values(setting: Settings, rows: pd.DataFrame, option_set: str) -> Row:
+    return {
+        "exact": values_of(rows, "exact", options=option_set)[0],
+        **mean_and_standard_error(rows, "learned", options=option_set, steps=setting.steps),
+        **mean_and_standard_error(rows, "estimated", options=option_set, steps=setting.samples),
+    }
 
 
-def _maps(setting: Settings, rows: pd.DataFrame, names: list[str]) -> plots.Figure:
-    figure, axes = plots.panels(3, len(names), height=2.8)
-    for name, trio in zip(names, axes.reshape(-1, 3), strict=True):
-        here = world(setting.model_copy(update={"options": name}))
-        title = plots.plain(only(rows, "exact", options=name)["line"].iloc[0])
-        maps = {kind: values_of(rows, f"{kind} map", options=name) for kind in ("exact", "learned")}
-        limits = np.percentile(maps["exact"][np.isfinite(maps["exact"])], [0, 100])
-        for ax, (kind, values) in zip(trio, maps.items(), strict=False):
-            plots.value_map(ax, here.env, values, "V", limits).set_title(f"{title}: {kind}")
-            if isinstance(here.env.unwrapped, GridWorld):
-                plots.policy_map(
-                    ax, here.env, here.options, values_of(rows, f"{kind} choice", options=name)
-                )
-        error = maps["learned"] - np.where(np.isfinite(maps["exact"]), maps["exact"], np.nan)
-        plots.value_map(trio[2], here.env, error, "learned − exact", signed=True).set_title(
-            f"{title}: error"
-        )
+def _summary(setting: Settings, table: pd.DataFrame) -> str:
+    exact = table["exact"]
+    worth = f"The start is worth {exact.max():.4g} at best"
+    if exact.min() < exact.max() - _ROUNDING:
+        worth += f", and {exact.min():.4g} with the {table['options'].iloc[exact.argmin()]} set"
+    learned_gap = (table["learned"] - exact).abs().max()
+    estimated_gap = (table["estimated"] - exact).abs().max()
+    return (
+        f"{worth}. Averaged over {setting.seeds} seeds, learned values are within "
+        f"{learned_gap:.2g} of the exact ones after {setting.steps:,} steps, and estimated values "
+        f"within {estimated_gap:.2g} after {setting.samples:,}."
+    )
+
+
+def _maps(setting: Settings, rows: pd.DataFrame, titles: dict[str, str]) -> Figure:
+    """A row of three maps for each set of options."""
+    figure, axes = plots.panels(3, len(titles), height=2.8)
+    for (option_set, title), row_of_axes in zip(titles.items(), axes.reshape(-1, 3), strict=True):
+        task = task_of(setting.model_copy(update={"options": option_set}))
+        _draw_maps(list(row_of_axes), task, rows_where(rows, options=option_set))
+        for ax, kind in zip(row_of_axes, ("exact", "learned", "error"), strict=True):
+            ax.set_title(f"{plots.plain(title)}: {kind}")
     return figure
 
 
+def _draw_maps(axes: list[Axes], task: Task, rows: pd.DataFrame) -> None:
+    exact_ax, learned_ax, error_ax = axes
+    exact = values_of(rows, "exact map")
+    exact = np.where(np.isfinite(exact), exact, np.nan)
+    learned = values_of(rows, "learned map")
+    limits = (np.nanmin(exact), np.nanmax(exact))
+    plots.value_map(exact_ax, task.env, exact, "V", limits)
+    plots.value_map(learned_ax, task.env, learned, "V", limits)
+    plots.value_map(error_ax, task.env, learned - exact, "learned − exact", signed=True)
+    if isinstance(task.env.unwrapped, GridWorld):
+        plots.policy_map(exact_ax, task.env, task.options, values_of(rows, "exact choice"))
+        plots.policy_map(learned_ax, task.env, task.options, values_of(rows, "learned choice"))
+
+
 STUDY = Study(
-    "learned and estimated option values against the exact ones",
-    Settings,
-    findings,
-    once,
-    each_seed,
+    summary="learned and estimated option values against the exact ones",
+    setting=Settings,
+    findings=findings,
+    once=once,
+    each_seed=each_seed,
     sweep={
         "options": ["primitives", "hallways", "standard"],
         "seeds": 30,

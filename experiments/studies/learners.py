@@ -1,77 +1,102 @@
 """Every learner against the exact values."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from ... import planners
+from ... import agents, planners
 from ...core.policy import greedy
-from .. import plots
-from ..measures import Row, checkpoints, episode_lengths, mean_error, measured, values_of
+from ..measures import (
+    Row,
+    checkpoints,
+    episode_lengths,
+    mean_and_standard_error,
+    mean_error,
+    measured,
+)
 from ..reporting.report import Findings
 from ..study import Study
-from ..task import AGENTS, LearnerSetting, make_agent, world
+from ..task import AGENTS, LearnerSetting, Task, make_agent, task_of
+from ._figures import EPISODE_CURVE, Curve, log_curves
 
 
 def each_seed(setting: LearnerSetting, seed: int) -> list[Row]:
-    here, rows, done = world(setting), [], 0
-    usable = [o for o in here.options if setting.agent != "intra-option" or o.timeout is None]
-    agent = make_agent(setting, usable, seed)
-    for steps in checkpoints(300, setting.steps, 10):
-        agent.learn(steps - done)
-        done, model, best = steps, here.model, here.best
-        if setting.agent == "option-critic" or len(usable) < len(here.options):
-            model = planners.option_model(
-                here.mdp, getattr(agent, "options", usable), setting.gamma
-            )
-            best = planners.solve(model, None)
-        try:
-            reached = here.from_start(planners.evaluate(model, greedy(agent.q), None).v)
-        except planners.Divergent:  # undiscounted, a half-learned policy may loop for ever
-            reached = np.nan
+    """One learner's error and regret as it goes on."""
+    task = task_of(setting)
+    learners_task = task  # with the options that the learner has
+    if setting.agent == "intra-option":
+        markov_options = [option for option in task.options if option.timeout is None]
+        learners_task = replace(task, options=markov_options)
+    agent = make_agent(setting, learners_task.options, seed)
+    rows = []
+    steps_done = 0
+    for steps in checkpoints(300, setting.steps, count=10):
+        agent.learn(steps - steps_done)
+        steps_done = steps
+        if isinstance(agent, agents.OptionCritic):  # its options change as it learns
+            learners_task = replace(task, options=agent.options)
+        loss = task.optimal_start_value - _greedy_start_value(learners_task, agent.q)
         scores = {
-            "Q error": mean_error(agent.q, best.q),
-            "regret": max(here.from_start(here.best.v) - reached, 0),
+            "Q error": mean_error(agent.q, learners_task.best.q),
+            "regret": np.maximum(loss, 0),
         }
         rows += measured(scores, steps=steps)
-    return [*rows, *(episode_lengths(agent.episodes) if hasattr(agent, "episodes") else ())]
+    return rows + episode_lengths(agent)
+
+
+def _greedy_start_value(task: Task, q: np.ndarray) -> float:
+    """The true value of the start under the greedy policy of `q`."""
+    try:
+        return task.from_start(planners.evaluate(task.model, greedy(q), tol=None).v)
+    except planners.Divergent:  # undiscounted, a half-learned policy may loop for ever
+        return np.nan
 
 
 def findings(setting: LearnerSetting, rows: pd.DataFrame) -> Findings:
-    table = pd.DataFrame({"agent": rows["agent"].unique()})
-    for measure in ("regret", "Q error"):
-        found = [
-            pd.Series(values_of(rows, measure, agent=a, steps=setting.steps))
-            for a in table["agent"]
-        ]
-        table[measure], table[f"± {measure}"] = [s.mean() for s in found], [s.sem() for s in found]
-    ranked, here = table.sort_values("regret"), world(setting)
-    (first, least), (last, most) = ranked[["agent", "regret"]].to_numpy()[[0, -1]]
-    others = f", and {last} the most, {most:.2g}" if len(table) > 1 else ""
-    summary = (
-        f"After {setting.steps:,} steps, the greedy policy of {first} loses "
-        f"{'the least, ' if others else ''}{least:.2g}{others}. The best possible value of the "
-        f"start is {here.from_start(here.best.v):.4g}."
-    )
+    table = pd.DataFrame([_final_scores(setting, rows, name) for name in rows["agent"].unique()])
     curves = [
-        ("Q error", "steps", "primitive steps", "mean |Q − Q*| over pairs learned"),
-        ("regret", "steps", "primitive steps", "value lost from the start"),
-        ("steps per episode", "episode", "episode", "primitive steps per episode"),
+        Curve("Q error", "mean |Q − Q*| over pairs learned"),
+        Curve("regret", "value lost from the start"),
+        EPISODE_CURVE,
     ]
-    figure = plots.log_curves(rows, curves, "agent")
     caption = (
         "Means over seeds, with 95% bootstrap bands. Q* is that of the options a learner has: "
         "option-critic has its own, and intra-option learning only those without a timeout. Regret "
         "is against the best of the whole set."
     )
     return Findings(
-        summary, {"learners": (figure, caption)}, {"At the end: means ± standard errors.": table}
+        _summary(setting, table),
+        figures={"learners": (log_curves(rows, curves, by="agent"), caption)},
+        tables={"At the end: means ± standard errors.": table},
+    )
+
+
+def _final_scores(setting: LearnerSetting, rows: pd.DataFrame, agent: str) -> Row:
+    return {
+        "agent": agent,
+        **mean_and_standard_error(rows, "regret", agent=agent, steps=setting.steps),
+        **mean_and_standard_error(rows, "Q error", agent=agent, steps=setting.steps),
+    }
+
+
+def _summary(setting: LearnerSetting, table: pd.DataFrame) -> str:
+    ranked = table.sort_values("regret")
+    best = ranked.iloc[0]
+    worst = ranked.iloc[-1]
+    loses = f"{best['regret']:.2g}"
+    if len(ranked) > 1:
+        loses = f"the least, {loses}, and {worst['agent']} the most, {worst['regret']:.2g}"
+    return (
+        f"After {setting.steps:,} steps, the greedy policy of {best['agent']} loses {loses}. The "
+        f"best possible value of the start is {task_of(setting).optimal_start_value:.4g}."
     )
 
 
 STUDY = Study(
-    "every learner against the exact values",
-    LearnerSetting,
-    findings,
+    summary="every learner against the exact values",
+    setting=LearnerSetting,
+    findings=findings,
     each_seed=each_seed,
     sweep={"agent": list(AGENTS), "steps": 300_000},
     compared=("agent",),

@@ -4,121 +4,159 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from ... import options, planners
 from ..._util.errors import SojournError
 from ...core.option import Option
 from ...core.tabular_option import availability, tabulate_over
 from .. import plots
-from ..measures import Row, checkpoints, measured, only, values_of
+from ..measures import Row, checkpoints, measured, rows_where, values_of
 from ..reporting.report import Findings
 from ..study import Setting, Study
-from ..task import World, world
+from ..task import Task, task_of
 
-_MOST_SWEEPS = 100_000
+_MAX_SWEEPS = 100_000
+_NEAR = 0.01  # of the start's value: how close value iteration must come in every state
+_ROUNDING = 1e-12
+_SMALLEST_GAP = 1e-8  # of the start's value: below it there is nothing to win back
+_EXTRA_BETAS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
+_CHOICES = {
+    "ceiling": "the options as they are",
+    "interrupted": "interrupted, with the same choices",
+    "best interrupted": "interrupted, with the best choices",
+    "flat": "primitive actions",
+}
 
 
 def once(setting: Setting) -> list[Row]:
-    here = world(setting)
-    mdp, given, gamma = here.mdp, here.options, setting.gamma
-    actions, tabled = options.primitives(mdp), tabulate_over(mdp, given)
-    lasting = [option for option, own in zip(given, tabled, strict=True) if not own.one_step]
+    """The four exact values, and the way between them as choices are added or as β rises."""
+    task = task_of(setting)
+    mdp = task.mdp
+    primitives = options.primitives(mdp)
+    same_choices = planners.evaluate_interrupted(
+        mdp, task.options, task.gamma, task.best.policy, tol=None
+    )
+    best_choices = planners.solve_interrupted(mdp, task.options, task.gamma, tol=None)
     rows = measured(
         {
-            "flat": _score(here, actions)["value"],
-            "ceiling": here.from_start(here.best.v),
-            "interrupted": here.from_start(
-                planners.evaluate_interrupted(mdp, given, gamma, here.best.policy, None).v
-            ),
-            "best interrupted": here.from_start(
-                planners.solve_interrupted(mdp, given, gamma, None).v
-            ),
+            "flat": replace(task, options=primitives).optimal_start_value,
+            "ceiling": task.optimal_start_value,
+            "interrupted": task.from_start(same_choices.v),
+            "best interrupted": task.from_start(best_choices.v),
         }
     )
-    series = {
-        "primitives added to the set": (given, actions),
-        "options added to primitives": (actions, lasting),
-    }
-    for name, (base, more) in series.items():
-        for count in [0, *(checkpoints(1, len(more), 16) if more else ())]:
-            rows += measured(_score(here, base + more[:count]), series=name, added=count)
-    may_stop = availability(tabled).any(axis=1)
-    for chance in (0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0):
-        sooner = [
-            replace(option, termination=own.termination + (1 - own.termination) * chance * may_stop)
-            for option, own in zip(given, tabled, strict=True)
-        ]
-        rows += measured(_score(here, sooner), series="stopping sooner", extra_beta=chance)
+    rows += _adding(task, "primitives added to the set", task.options, extra=primitives)
+    rows += _adding(task, "options added to primitives", primitives, extra=_multistep(task))
+    return rows + _stopping_sooner(task)
+
+
+def _multistep(task: Task) -> list[Option]:
+    tables = tabulate_over(task.mdp, task.options)
+    return [
+        option for option, table in zip(task.options, tables, strict=True) if not table.one_step
+    ]
+
+
+def _adding(task: Task, series: str, base: list[Option], extra: list[Option]) -> list[Row]:
+    """The scores as more and more of `extra` join `base`."""
+    counts = [0]
+    if extra:
+        counts += checkpoints(1, len(extra), count=16)
+    rows = []
+    for count in counts:
+        enlarged = replace(task, options=base + extra[:count])
+        rows += measured(_scores(enlarged), series=series, added=count)
     return rows
 
 
-def _score(here: World, given: list[Option]) -> dict[str, float]:
-    """The best value, and the sweeps that value iteration from 0 needs to get within 1% of it."""
-    model = planners.option_model(here.mdp, given, here.gamma)
-    best, v = planners.solve(model, None).v, np.zeros(model.n_states)
-    live, starts = np.isfinite(best), here.mdp.initial > 0
-    near = 0.01 * np.abs(best[starts]).max() + 1e-12
-    for sweeps in range(_MOST_SWEEPS):
-        if np.abs(v - best)[live].max() <= near:
-            return {"value": here.from_start(best), "sweeps": sweeps}
-        v = np.where(live, model.backup(v).max(axis=1), 0)
-    raise SojournError(f"value iteration needs more than {_MOST_SWEEPS:,} sweeps; lower gamma")
+def _stopping_sooner(task: Task) -> list[Row]:
+    """The scores when options also stop at random, wherever another could start."""
+    tables = tabulate_over(task.mdp, task.options)
+    may_stop = availability(tables).any(axis=1)
+    rows = []
+    for extra_beta in _EXTRA_BETAS:
+        shortened = []
+        for option, table in zip(task.options, tables, strict=True):
+            beta = table.termination + (1 - table.termination) * extra_beta * may_stop
+            shortened.append(replace(option, termination=beta))
+        scores = _scores(replace(task, options=shortened))
+        rows += measured(scores, series="stopping sooner", extra_beta=extra_beta)
+    return rows
+
+
+def _scores(task: Task) -> dict[str, float]:
+    return {"value": task.optimal_start_value, "sweeps": _sweeps_needed(task)}
+
+
+def _sweeps_needed(task: Task) -> int:
+    """How many sweeps take value iteration from 0 to near the best values."""
+    best = task.best.v
+    has_option = np.isfinite(best)
+    tolerance = _NEAR * np.abs(best[task.mdp.initial > 0]).max() + _ROUNDING
+    v = np.zeros(len(best))
+    for sweeps in range(_MAX_SWEEPS):
+        if np.abs(v - best)[has_option].max() <= tolerance:
+            return sweeps
+        v = np.where(has_option, task.model.backup(v).max(axis=1), 0)
+    raise SojournError(f"value iteration needs more than {_MAX_SWEEPS:,} sweeps; lower gamma")
 
 
 def findings(setting: Setting, rows: pd.DataFrame) -> Findings:
-    names = {
-        "ceiling": "the options as they are",
-        "interrupted": "interrupted, with the same choices",
-        "best interrupted": "interrupted, with the best choices",
-        "flat": "primitive actions",
-    }
-    found = {name: values_of(rows, name)[0] for name in names}
-    gap, sweeps = (
-        found["flat"] - found["ceiling"],
-        values_of(rows, "sweeps", series="options added to primitives"),
-    )
-    summary = (
-        f"The options reach {found['ceiling']:.4g} from the start, and primitive actions "
-        f"{found['flat']:.4g}."
-    )
-    if gap > 1e-8 * max(1, abs(found["flat"])):
-        summary += (
-            f" Interruption wins back {(found['best interrupted'] - found['ceiling']) / gap:.0%} "
-            "of the gap."
-        )
+    values = {measure: values_of(rows, measure)[0] for measure in _CHOICES}
+    ceiling = values["ceiling"]
+    flat = values["flat"]
+    summary = f"The options reach {ceiling:.4g} from the start, and primitive actions {flat:.4g}."
+    if flat - ceiling > _SMALLEST_GAP * max(1, abs(flat)):
+        won_back = (values["best interrupted"] - ceiling) / (flat - ceiling)
+        summary += f" Interruption wins back {won_back:.0%} of the gap."
+    sweeps = values_of(rows, "sweeps", series="options added to primitives")
     summary += (
         f" Adding the options to the primitives takes value iteration from {sweeps[0]:.0f} sweeps "
         f"to {sweeps[-1]:.0f}."
     )
-    figure, axes = plots.panels(2, 2, height=2.9, sharey="row")
-    for (left, right), measure, label in zip(
-        axes.reshape(2, 2),
-        ("value", "sweeps"),
-        ("best value of the start", "sweeps to within 1%"),
-        strict=True,
-    ):
-        own = only(rows, measure)
-        plots.learning_curve(left, own.dropna(subset="added"), "added", "value", "series")
-        plots.learning_curve(right, own.dropna(subset="extra_beta"), "extra_beta", "value")
-        left.set(xlabel="number added", ylabel=label)
-        right.set(xlabel="extra chance of stopping after each step", ylabel="")
-        left.locator_params(axis="x", integer=True)
-    axes[1].lines[0].set_label("stopping at random")
-    for index, name in enumerate(("flat", "best interrupted"), 1):
-        axes[1].axhline(found[name], label=names[name], **plots.style(index))
-    axes[1].legend(frameon=False, fontsize=9)
     caption = (
         "Left: as choices are added. Right: as β rises. Sweeps are synchronous and start from 0; "
         "they end when every state is within 1% of the start's value of its own."
     )
-    table = pd.DataFrame({"choices": names.values(), "value of the start": found.values()})
-    return Findings(summary, {"option-ceiling": (figure, caption)}, {"Exact values.": table})
+    table = pd.DataFrame({"choices": _CHOICES.values(), "value of the start": values.values()})
+    return Findings(
+        summary,
+        figures={"option-ceiling": (_figure(rows, values), caption)},
+        tables={"Exact values.": table},
+    )
+
+
+def _figure(rows: pd.DataFrame, values: dict[str, float]) -> Figure:
+    figure, axes = plots.panels(2, 2, height=2.9, sharey="row")
+    top_left, top_right, bottom_left, bottom_right = axes
+    _draw_row(top_left, top_right, rows_where(rows, measure="value"), "best value of the start")
+    _draw_row(bottom_left, bottom_right, rows_where(rows, measure="sweeps"), "sweeps to within 1%")
+    top_right.lines[0].set_label("stopping at random")
+    for index, measure in enumerate(("flat", "best interrupted"), start=1):
+        top_right.axhline(
+            values[measure],
+            label=_CHOICES[measure],
+            color=plots.colour(index),
+            linestyle=plots.dashes(index),
+        )
+    top_right.legend(frameon=False, fontsize=9)
+    return figure
+
+
+def _draw_row(left: Axes, right: Axes, rows: pd.DataFrame, ylabel: str) -> None:
+    plots.learning_curve(left, rows.dropna(subset="added"), "added", "value", by="series")
+    left.set(xlabel="number added", ylabel=ylabel)
+    left.locator_params(axis="x", integer=True)
+    plots.learning_curve(right, rows.dropna(subset="extra_beta"), "extra_beta", "value")
+    right.set(xlabel="extra probability of stopping after each step", ylabel="")
 
 
 STUDY = Study(
-    "the best value under each option set, against the flat optimum",
-    Setting,
-    findings,
-    once,
+    summary="the best value under each option set, against the flat optimum",
+    setting=Setting,
+    findings=findings,
+    once=once,
     sweep={"options": "long", "env_args": {"goal": [9, 9]}},
 )

@@ -111,7 +111,7 @@ def test_two_processes_cannot_share_a_folder(tmp_path):
         folder.claimed(tmp_path, identity).__enter__()
 
 
-def test_a_failing_piece_is_reported_and_the_others_kept(tmp_path, capsys):
+def test_a_failing_job_is_reported_and_the_others_kept(tmp_path, capsys):
     with pytest.raises(SystemExit) as stop:
         main(["run", OWN, "--out", str(tmp_path), "--set", "x=[1, -1]", "--workers", "1"])
     assert stop.value.code == 1
@@ -125,16 +125,16 @@ def test_a_failing_piece_is_reported_and_the_others_kept(tmp_path, capsys):
 def test_a_stopped_run_goes_on_to_the_same_results(tmp_path, how):
     arguments = "run", OWN, "--set", "pause=0.2", "--workers", 1, "--out", tmp_path / "stopped"
     process = command(*arguments)
-    while len(pieces := list(tmp_path.glob("stopped/.sojourn/*.json"))) < 2:
+    while len(jobs := list(tmp_path.glob("stopped/.sojourn/*.json"))) < 2:
         assert process.poll() is None
         time.sleep(0.02)
     process.send_signal(getattr(signal, how))
     assert process.wait() != 0
     assert not (tmp_path / "stopped/results.csv").exists()
-    written = pieces[0].stat().st_mtime_ns
+    written = jobs[0].stat().st_mtime_ns
     run(tmp_path / "stopped", seeds=10, pause=0.2)
     run(tmp_path / "whole", seeds=10)
-    assert pieces[0].stat().st_mtime_ns == written
+    assert jobs[0].stat().st_mtime_ns == written
     assert len({path.read_bytes() for path in tmp_path.glob("*/results.csv")}) == 1
 
 
@@ -213,7 +213,7 @@ needs_full_disk = pytest.mark.skipif(not Path("/dev/full").exists(), reason="nee
         pytest.param("fault=disk", "No space left", marks=needs_full_disk),
     ],
 )
-def test_a_piece_that_exhausts_the_machine_exits_with_2(tmp_path, capsys, change, cause):
+def test_a_job_that_exhausts_the_machine_exits_with_2(tmp_path, capsys, change, cause):
     status, message = stopped(
         capsys, "run", OWN, "--out", tmp_path, "--workers", 1, "--set", change
     )

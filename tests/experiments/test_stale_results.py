@@ -16,7 +16,7 @@ import gymnasium as gym
 import pytest
 
 from sojourn import SojournError, experiments
-from sojourn.experiments.running import folder, sending, software
+from sojourn.experiments.running import sending, software
 
 STUDY = """
 from pathlib import Path
@@ -102,9 +102,9 @@ def ceiling(out=None, **settings):
 def ceiling_study(lab):
     Path("lab_ceiling.py").write_text("""
 from sojourn.experiments import Findings, Setting, Study
-from sojourn.experiments.task import world
+from sojourn.experiments.task import task_of
 def each_seed(setting, seed):
-    return [{"value": world(setting).from_start(world(setting).best.v)}]
+    return [{"value": task_of(setting).optimal_start_value}]
 STUDY = Study("", Setting, lambda *_: Findings(""), each_seed=each_seed)
 """)
 
@@ -314,7 +314,7 @@ def test_a_folder_of_the_first_release_opens(lab, finished):
     manifest = json.loads(Path("out/run.json").read_text())
     if not finished:
         Path("out/.sojourn/8e40f91bffaf-1.json").unlink()
-        manifest["versions"] = folder.versions()
+        manifest["versions"] = software.versions()
         Path("out/run.json").write_text(json.dumps(manifest))
     kept = Path("out/.sojourn/8e40f91bffaf-0.json").stat().st_mtime_ns
     for _ in range(2):
@@ -361,7 +361,7 @@ def test_other_software_may_read_a_folder_but_not_add_to_it(lab, monkeypatch):
         values("out")
 
 
-def test_a_run_within_a_piece_works(lab):
+def test_a_run_within_a_job_works(lab):
     Path("lab_outer.py").write_text("""
 from sojourn.experiments import Findings, Setting, Study, run
 def once(setting):

@@ -1,15 +1,17 @@
+"""Each study's rows, against calculations that share no code with it."""
+
 import tomllib
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
-from support import assert_mean
+from support import assert_mean, dense, flat_values, linear_program
 
-from sojourn import OptionModel, envs, experiments, options, planners
+from sojourn import Option, SojournError, agents, experiments
 from sojourn.cli.commands import main
-from sojourn.experiments.measures import values_of
-from sojourn.experiments.running.sweep import full_settings, starting_file
-from sojourn.experiments.studies._corruption import CORRUPTIONS, Timed
+from sojourn.experiments.measures import rows_where, values_of
+from sojourn.experiments.running.settings import full_settings, starting_file
 from sojourn.experiments.study import find_study, study_names
 
 SHORT = {
@@ -19,17 +21,41 @@ SHORT = {
     "duration-error": {"gamma": 0.9, "size": 1.0},
 }
 
+LAKE = gym.make("FrozenLake-v1").unwrapped.P
+MOVES = [Option(action, 1.0) for action in range(4)]
+ON_THE_LAKE = {"env": "FrozenLake-v1", "options": "primitives", "gamma": 0.9, "seeds": 1}
+
+# From the cells 1, 2 and 3, the option `to_the_corner` takes 4, 3 and 2 steps to the right end.
+IN_A_CORRIDOR = {
+    "env": "sojourn/GridWorld-v0",
+    "env_args": {"layout": "G.S...", "slip": 0.0},
+    "options": "own_study:to_the_corner",
+    "gamma": 0.9,
+    "seeds": 1,
+}
+
+
+@pytest.fixture(scope="module")
+def lake_q():
+    """Q* of the lake's four moves, at γ = 0.9."""
+    return flat_values(LAKE, MOVES, 0.9)
+
 
 def run(study, out=None, **settings):
     return experiments.run(study, out, workers=1, **settings)
+
+
+def value_of(rows, measure, **keys):
+    return values_of(rows, measure, **keys).item()
 
 
 @pytest.mark.parametrize("study", study_names())
 @pytest.mark.parametrize("env", ["sojourn/Dosing-v0", "FrozenLake-v1"])
 def test_every_study_takes_any_table(tmp_path, study, env):
     rows = run(study, tmp_path, env=env, seeds=1, **SHORT.get(study, {}))
+    is_measured = np.isfinite(rows["value"]).groupby(rows["measure"]).any()
+    assert is_measured.all(), is_measured
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert np.isfinite(rows["value"]).any()
     assert page.count("data:image/png") == len(list(tmp_path.glob("*.png"))) > 0
     assert "http://" not in page and "https://" not in page
 
@@ -41,22 +67,10 @@ def test_the_starting_file_holds_the_defaults(study):
     assert full_settings(found, given) == full_settings(found, {})
 
 
-def test_the_main_job(tmp_path, capsys):
+def test_four_rooms_from_the_command_line(tmp_path, capsys):
+    command = "run four-rooms --workers 1 --set seeds=8 --set env_args.goal=[9,9] --out"
     with pytest.raises(SystemExit) as stop:
-        main(
-            [
-                "run",
-                "four-rooms",
-                "--out",
-                str(tmp_path),
-                "--workers",
-                "1",
-                "--set",
-                "seeds=8",
-                "--set",
-                "env_args.goal=[9,9]",
-            ]
-        )
+        main([*command.split(), str(tmp_path)])
     assert stop.value.code == 0
     assert "worth 0.06254 at best, and 0.02251" in capsys.readouterr().out
     rows = pd.read_csv(tmp_path / "results.csv")
@@ -64,57 +78,127 @@ def test_the_main_job(tmp_path, capsys):
     assert_mean(values_of(rows, "learned", options="hallways", steps=500_000), 0.0225)
 
 
-def test_the_four_values_for_mis_discounting():
+def test_four_rooms_scores_a_learner_that_is_a_class(lake_q):
+    rows = run("four-rooms", agent="own_study:Stubborn", steps=100, samples=100, **ON_THE_LAKE)
+    best = lake_q.max(axis=1)
+    assert values_of(rows, "exact map") == pytest.approx(best)
+    assert value_of(rows, "learned") == 1
+    assert value_of(rows, "start error") == pytest.approx(1 - best[0])
+    assert value_of(rows, "value error") == pytest.approx(np.mean(1 - best))
+    assert values_of(rows, "learned choice").tolist() == [3] * 16
+    assert len(values_of(rows, "steps per episode")) == 7
+
+
+def test_learners_scores_a_learner_that_is_a_class(lake_q):
+    rows = run("learners", agent="own_study:Stubborn", steps=300, **ON_THE_LAKE)
+    always_last = np.tile([0.0, 0.0, 0.0, 1.0], (16, 1))
+    reached = flat_values(LAKE, MOVES, 0.9, mu=always_last)[0, 3]
+    assert value_of(rows, "regret") == pytest.approx(lake_q[0].max() - reached)
+    assert value_of(rows, "Q error") == pytest.approx(np.abs(always_last - lake_q).mean())
+    curve = rows_where(rows, measure="steps per episode")
+    assert curve["episode"].tolist() == [1, 2, 3, 4, 5, 6, 8]
+    assert curve["value"].tolist() == [9, 8, 7, 6, 5, 4, 3]
+
+
+def test_learners_trains_with_the_seed_and_steps_that_it_reports(lake_q):
+    rows = run("learners", agent="sojourn.agents:SMDPQLearning", steps=5000, seed=3, **ON_THE_LAKE)
+    agent = agents.SMDPQLearning(gym.make("FrozenLake-v1"), MOVES, 0.9, 3).learn(5000)
+    error = np.nanmean(np.abs(agent.q - lake_q))
+    assert value_of(rows, "Q error", steps=5000) == pytest.approx(error)
+    assert value_of(rows, "steps per episode", episode=1) == agent.episodes["steps"][0]
+
+
+def test_an_agent_that_cannot_be_called_is_refused():
+    with pytest.raises(SojournError, match="name a function or a class"):
+        run("learners", agent="own_study:STUDY")
+
+
+def test_model_learning_where_only_discounting_once_can_err():
+    rows = rows_where(run("model-learning", steps=2000, **IN_A_CORRIDOR), steps=2000)
+    errors = rows_where(rows, measure="transition error").set_index("estimator")["value"]
+    assert errors["discount once"] == pytest.approx(np.mean([0.9 - 0.9**k for k in (4, 3, 2)]))
+    for estimator in ("Monte Carlo", "certainty equivalence", "γ^E[k]"):
+        assert errors[estimator] == pytest.approx(0, abs=1e-9)
+    assert values_of(rows, "share known").tolist() == [1] * 5
+    assert values_of(rows, "transition coverage").tolist() == [1, 1]
+
+
+def test_duration_error_on_four_rooms():
     rows = run("duration-error", env="sojourn/FourRooms-v0", gamma=0.9, size=1.0, seeds=1)
-    names = "discount once", "γ^E[k]", "shift", "scale"
-    errors = [values_of(rows, "mis-discounting alone", corruption=name)[0] for name in names]
-    assert values_of(rows, "exact value") + errors == pytest.approx(
-        [0.288, 0.066, 0.078, 0.082], abs=5e-4
-    )
-    mistimed, total = (
-        values_of(rows, f"policy {part}", corruption="shift")[0] for part in ("reward", "error")
-    )
-    assert mistimed / total == pytest.approx(1 / 3, abs=0.03)
+    planned = {"discount once": 0.288, "γ^E[k]": 0.066, "shift": 0.078, "scale": 0.082}
+    for name, value in planned.items():
+        error = value_of(rows, "mis-discounting alone", corruption=name)
+        assert value_of(rows, "exact value") + error == pytest.approx(value, abs=5e-4)
+    mistiming = value_of(rows, "policy reward", corruption="shift")
+    total = value_of(rows, "policy error", corruption="shift")
+    assert mistiming / total == pytest.approx(1 / 3, abs=0.03)
+    parts = sum(values_of(rows, f"policy {part}") for part in ("reward", "discount", "exit"))
+    assert parts == pytest.approx(values_of(rows, "policy error"), abs=1e-9)
     assert (np.abs(values_of(rows, "policy error")) <= values_of(rows, "policy bound")).all()
-
-
-@pytest.mark.parametrize("name", CORRUPTIONS)
-def test_each_corruption_of_samples_approaches_that_of_the_law(name):
-    env = envs.Monitoring(intervals=(1, 6))
-    law, raw = (
-        planners.joint_law(env.mdp, options.standard(env)[:-1], gamma) for gamma in (0.9, 1)
-    )
-    timed = Timed.of(law, raw.reward, 0.9)
-
-    def summary(timed, rng):
-        model = OptionModel.from_outcomes(CORRUPTIONS[name](timed, 2.0, rng), 0.9)
-        return [model.reward[model.available].sum(), model.transition.sum()]
-
-    rngs = map(np.random.default_rng, range(20))
-    assert_mean([summary(timed.sample(500, rng), rng) for rng in rngs], summary(timed, None))
-
-
-def test_the_ceiling_and_the_greedy_loss():
-    rows = run("option-ceiling")
-    found = [
-        values_of(rows, name)[0] for name in ("ceiling", "interrupted", "best interrupted", "flat")
-    ]
-    assert found == pytest.approx([0.0225, 0.0305, 0.0311, 0.0625], abs=5e-5)
-    rows = run("greedy-vs-optimal", env="sojourn/Dosing-v0", options="standard", gamma=0.95)
-    assert values_of(rows, "loss").sum() == pytest.approx(
-        (values_of(rows, "optimal") - values_of(rows, "greedy"))[0]
-    )
 
 
 def test_duration_error_changes_the_best_wait():
     rows = run("duration-error", env="sojourn/Monitoring-v0", gamma=0.9, size=1.0, seeds=1)
-    assert values_of(rows, "regret", corruption="shift", data="exact")[0] > 0.1
-    assert values_of(rows, "regret", corruption="cuts corrected", data="exact")[0] < 1e-7
+    assert value_of(rows, "regret", corruption="shift", data="exact") > 0.1
+
+
+def test_duration_only_stretches_one_step(lake_q):
+    rows = run("duration-only", state="14", longest=3, **ON_THE_LAKE)
+    best_option = rows_where(rows, measure="total")["option"].iloc[0]
+    reward = 1 / 3  # the probability of slipping into the goal
+    exit_value = (lake_q[14].max() - reward) / 0.9
+    expected = [
+        reward + 0.9 * exit_value,
+        reward * (1 + 0.9) + 0.9**2 * exit_value,
+        reward * (1 + 0.9 + 0.9**2) + 0.9**3 * exit_value,
+    ]
+    assert values_of(rows, "total", option=best_option) == pytest.approx(expected)
 
 
 def test_the_total_can_rise_as_the_continuation_falls():
-    rows = run("duration-only")
-    onward, total = (
-        values_of(rows, name, option="none for 12 wk") for name in ("continuation", "total")
-    )
-    assert (np.diff(onward) < 0).all() and (np.diff(total) > 0).all()
+    rows = rows_where(run("duration-only"), option="none for 12 wk")
+    assert len(rows)
+    assert (np.diff(values_of(rows, "continuation")) < 0).all()
+    assert (np.diff(values_of(rows, "total")) > 0).all()
+
+
+def test_option_ceiling_on_four_rooms():
+    rows = run("option-ceiling")
+    exact = {"ceiling": 0.0225, "interrupted": 0.0305, "best interrupted": 0.0311, "flat": 0.0625}
+    assert {name: value_of(rows, name) for name in exact} == pytest.approx(exact, abs=5e-5)
+    rising = values_of(rows, "value", series="primitives added to the set")
+    assert rising[[0, -1]] == pytest.approx([exact["ceiling"], exact["flat"]], abs=5e-5)
+    assert value_of(rows, "value", extra_beta=0) == pytest.approx(value_of(rows, "ceiling"))
+
+
+def test_option_ceiling_counts_the_sweeps_of_value_iteration():
+    rows = run("option-ceiling", **ON_THE_LAKE)
+    moves, reward = dense(LAKE)
+    best = linear_program(moves, reward, 0.9)
+    v = np.zeros(16)
+    sweeps = 0
+    while np.abs(v - best).max() > 0.01 * best[0]:
+        v = (reward + 0.9 * moves @ v).max(axis=1)
+        sweeps += 1
+    assert value_of(rows, "flat") == pytest.approx(best[0])
+    assert value_of(rows, "sweeps", series="options added to primitives") == sweeps
+
+
+def test_greedy_vs_optimal_on_the_lake():
+    rows = run("greedy-vs-optimal", horizon=12, **ON_THE_LAKE)
+    moves, reward = dense(LAKE)
+    greedy_action = reward.round(12).argmax(axis=1)
+    optimal = greedy = np.zeros(16)
+    for _ in range(12):
+        optimal = (reward + 0.9 * moves @ optimal).max(axis=1)
+        greedy = (reward + 0.9 * moves @ greedy)[range(16), greedy_action]
+    assert value_of(rows, "optimal") == pytest.approx(optimal[0])
+    assert value_of(rows, "greedy") == pytest.approx(greedy[0])
+    assert values_of(rows, "loss").sum() == pytest.approx(optimal[0] - greedy[0])
+
+
+def test_the_greedy_losses_add_up_where_options_outlast_a_stage():
+    rows = run("greedy-vs-optimal", env="sojourn/Dosing-v0", options="standard", gamma=0.95)
+    gap = value_of(rows, "optimal") - value_of(rows, "greedy")
+    assert gap > 0
+    assert values_of(rows, "loss").sum() == pytest.approx(gap)

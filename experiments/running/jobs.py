@@ -1,4 +1,4 @@
-"""A piece is one setting and one seed: how it is run, and what comes back."""
+"""A job is one setting and one seed: how it is run, and what comes back."""
 
 import errno
 import json
@@ -17,7 +17,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM)
 
 
 @dataclass(frozen=True)
-class Piece:
+class Job:
     number: int
     study: str
     setting: dict[str, object]
@@ -48,33 +48,36 @@ class Failed:
 Outcome = Finished | Failed
 
 
-def run_piece(piece: Piece, scope: Scope) -> Outcome:
+def run_job(job: Job, scope: Scope) -> Outcome:
+    """Run a job in this process. An error in the study is an outcome like any other."""
     try:
         with scope.running():
-            rows = _rows(piece)
+            rows = _rows(job)
     except Exception as error:
-        return _failure(piece, error)
-    return Finished(piece.number, rows, scope.inputs(), set(scope.reads.written))
+        return _failure(job, error)
+    return Finished(job.number, rows, scope.inputs(), set(scope.reads.written))
 
 
-def run_shipped_piece(piece: Piece, shipment: Shipment) -> Outcome:
-    """Run a piece on a worker."""
+def run_shipped_job(job: Job, shipment: Shipment) -> Outcome:
+    """Run a job on a worker."""
     try:
         with worker_scope(shipment) as scope:
-            return run_piece(piece, scope)
+            return run_job(job, scope)
     except Exception as error:
         raise SojournError(f"a worker cannot load the study: {located(error)}") from None
 
 
-def _rows(piece: Piece) -> str:
-    study = find_study(piece.study)
-    setting = study.setting.model_validate(piece.setting)
+def _rows(job: Job) -> str:
+    study = find_study(job.study)
+    setting = study.setting.model_validate(job.setting)
     # Linear algebra rounds differently on more threads, and results must not depend on that.
     with _thread_pools().limit(limits=1):
-        if piece.seed is None:
-            rows = study.once and study.once(setting)
+        if job.seed is None:
+            assert study.once is not None
+            rows = study.once(setting)
         else:
-            rows = study.each_seed and study.each_seed(setting, piece.seed)
+            assert study.each_seed is not None
+            rows = study.each_seed(setting, job.seed)
     frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows or ()))
     return json.dumps(frame.to_dict("list"))
 
@@ -84,11 +87,11 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _failure(piece: Piece, error: Exception) -> Failed:
+def _failure(job: Job, error: Exception) -> Failed:
     if isinstance(error, SojournError):
-        return Failed(piece.number, Cause.REFUSED, str(error))
+        return Failed(job.number, Cause.REFUSED, str(error))
     if isinstance(error, MemoryError):
-        return Failed(piece.number, Cause.EXHAUSTED, f"out of memory. {error}".strip())
+        return Failed(job.number, Cause.EXHAUSTED, f"out of memory. {error}".strip())
     if isinstance(error, OSError) and error.errno in _NO_ROOM:
-        return Failed(piece.number, Cause.EXHAUSTED, str(error.strerror))
-    return Failed(piece.number, Cause.CRASHED, located(error))
+        return Failed(job.number, Cause.EXHAUSTED, str(error.strerror))
+    return Failed(job.number, Cause.CRASHED, located(error))

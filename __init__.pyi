@@ -1,0 +1,15 @@
+# The public names. Type checkers read this file, and so does `__init__.py`: one line adds a name.
+
+from . import agents as agents
+from . import envs as envs
+from . import equations as equations
+from . import estimators as estimators
+from . import experiments as experiments
+from . import options as options
+from . import planners as planners
+from ._util.errors import SojournError as SojournError
+from .core.mdp import MDP as MDP
+from .core.option import Option as Option
+from .core.option_model import OptionModel as OptionModel
+from .core.outcome_distribution import OutcomeDistribution as OutcomeDistribution
+from .core.trajectories import Rollouts as Rollouts

@@ -1,0 +1,7 @@
+from . import plots as plots
+from .reporting.log_report import estimate as estimate
+from .reporting.report import Findings as Findings
+from .running.runner import StudyFailed as StudyFailed
+from .running.runner import run as run
+from .study import Setting as Setting
+from .study import Study as Study

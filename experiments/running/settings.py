@@ -1,0 +1,107 @@
+"""Tables of settings: a study's defaults, a user's changes, and both as TOML."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import tomlkit
+from tomlkit.exceptions import ConvertError
+
+from ..._util.errors import SojournError
+from ..study import Setting, Study, find_study
+
+Table = dict[str, object]
+
+
+def full_settings(study: Study[Setting], given: Mapping[str, object]) -> Table:
+    """Every key of a study, with the `given` values in place of its defaults."""
+    settings: Table = {key: field.default for key, field in study.setting.model_fields.items()}
+    settings.update(study.sweep)
+    default_env = settings["env"]
+    if given.get("map_file") is not None:
+        settings["env"] = "sojourn/GridWorld-v0"
+    if given.get("env", settings["env"]) != default_env:
+        settings["env_args"] = {}  # they were meant for the study's own environment
+    return merged(settings, given)
+
+
+def merged(settings: Mapping[str, object], changes: Mapping[str, object]) -> Table:
+    """`settings` with `changes`. A table is changed key by key."""
+    result = dict(settings)
+    for key, new in changes.items():
+        old = result.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            result[key] = old | new
+        else:
+            result[key] = new
+    return result
+
+
+def as_stored(settings: Mapping[str, object]) -> Table:
+    """A copy that holds only what JSON does, as `run.json` will."""
+    try:
+        return json.loads(json.dumps(settings, default=_json_value))
+    except TypeError as error:
+        raise SojournError(f"settings must be numbers, text, lists and tables: {error}") from None
+
+
+def _json_value(value: object) -> object:
+    if isinstance(value, Path):
+        return str(value)
+    if isinstance(value, range):
+        return list(value)
+    to_list = getattr(value, "tolist", None)  # of NumPy and pandas
+    if to_list is None:
+        raise TypeError(f"{value!r} is none of these")
+    return to_list()
+
+
+def texts_in(value: object) -> Iterator[str]:
+    """Each text or path in a setting, however deep in lists and tables."""
+    if isinstance(value, str | Path):
+        yield str(value)
+    elif isinstance(value, Mapping):
+        yield from texts_in(list(value.values()))
+    elif isinstance(value, np.ndarray):
+        yield from texts_in(value.tolist())
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from texts_in(each)
+
+
+def starting_file(name: str) -> str:
+    """A study's defaults as TOML, with a comment on each key."""
+    study = find_study(name)
+    settings = as_stored(full_settings(study, {}))
+    if study.each_seed is None:
+        del settings["seed"], settings["seeds"]
+
+    document = tomlkit.document()
+    for line in [*study.summary.splitlines(), "A list is a sweep."]:
+        document.add(tomlkit.comment(line))
+    document.add("study", tomlkit.item(name))
+    tables_last = sorted(settings, key=lambda key: isinstance(settings[key], dict))
+    for key in tables_last:
+        description = " ".join((study.setting.model_fields[key].description or key).split())
+        if settings[key] is None:
+            document.add(tomlkit.comment(f"{key}: {description}"))
+        else:
+            entry = tomlkit.item(_without_none(settings[key]))
+            document.add(key, entry.comment(description))
+    return document.as_string()
+
+
+def settings_text(settings: Mapping[str, object]) -> str:
+    """Settings as a report shows them."""
+    try:
+        return tomlkit.item(_without_none(dict(settings))).as_string()
+    except ConvertError:  # None in a list, which only Python can give
+        return json.dumps(settings, indent=2)
+
+
+def _without_none(value: object) -> object:
+    """TOML has no None. A key that is left out has that meaning."""
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_none(inner) for key, inner in value.items() if inner is not None}
