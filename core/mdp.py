@@ -1,35 +1,46 @@
 """A finite Markov decision process, stored as a table of joint outcomes."""
 
 import copy as copying
-from collections.abc import Collection, Mapping, Sized
+from collections.abc import Hashable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from .._util.csr import CSR, Sparse, check_sparse, freeze_sparse, offsets
-from .._util.errors import SojournError, unknown_name
+from .._util.csr import CSR, AnySparse, Sparse, freeze_sparse
+from .._util.errors import SojournError
 from .._util.frozen import freeze, freeze_loaded
-from .._util.labels import Labels, check_labels, named, position, state_mask
-from .._util.validation import as_array, check_array, check_count, check_kind, check_mask
+from .._util.labels import Labels, LabelsLike, StatesLike, check_labels, named, position
+from .._util.validation import check_count, check_kind, check_mask
 from . import mdp_checks as checks
+from . import mdp_tables as tables
+from .mdp_checks import VariablesLike
+from .mdp_tables import NestedTable, Outcome
 
-_MOST_UNUSED_ACTIONS = 100_000
-_MOST_OUTCOMES = 2**32 - 1  # the sampler numbers them in 32 bits
+_MOST_STATES = 2**31 - 1  # the table numbers them in 32 bits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MDP:
     """States, actions and what each action leads to. Build one with a `from_` method.
 
-    Row s·A+a of `outcomes` lists the probability and next state of each outcome, and
-    `terminated` and `outcome_reward` run beside it. `reward` [S,A] is the expected reward.
-
     An MDP never changes: its arrays are read-only, and are its own copies.
+
+    Attributes
+    ----------
+    outcomes : CSR, shape (S·A, S)
+        Row s·A+a lists the probability and the next state of each outcome of that pair.
+    terminated : ndarray of bool, shape (n_outcomes,)
+        Whether each outcome ends the episode. `outcome_reward` also runs beside `outcomes`.
+    reward : ndarray, shape (S, A)
+        The expected reward.
+    feasible : ndarray of bool, shape (S, A)
+    state_labels, action_labels : sequence
+    variables : DataFrame
+        A row for each state, which describes it.
     """
 
     outcomes: CSR
@@ -45,7 +56,7 @@ class MDP:
     def __post_init__(self) -> None:
         feasible = checks.checked_feasible(self.feasible)
         n_states, n_actions = feasible.shape
-        pairs = checks.Pairs(
+        pairs = checks.PairLabels(
             states=check_labels("state", self.state_labels, n_states),
             actions=check_labels("action", self.action_labels, n_actions),
         )
@@ -63,55 +74,107 @@ class MDP:
             action_labels=pairs.actions,
             variables=checks.checked_variables(self.variables, n_states),
         )
-        if not feasible.all():
-            entered = (self.initial > 0) | (self.transition.sum(axis=0) > 0)
-            stuck = entered & ~feasible.any(axis=1)
-            if stuck.any():
-                raise SojournError(f"no action is feasible in state {named(pairs.states, stuck)}")
+        self._check_no_dead_end()
+
+    def _check_no_dead_end(self) -> None:
+        if self.feasible.all():
+            return
+        entered = (self.initial > 0) | (self.transition.sum(axis=0) > 0)
+        stuck = entered & ~self.feasible.any(axis=1)
+        if stuck.any():
+            raise SojournError(f"no action is feasible in state {named(self.state_labels, stuck)}")
 
     @classmethod
-    def from_table(cls, table: Any, initial: Any = None, **naming: Any) -> "MDP":
-        """From `table[s][a] = [(probability, next_state, reward, terminated), ...]`.
+    def from_table(
+        cls,
+        table: NestedTable,
+        initial: ArrayLike | None = None,
+        *,
+        state_labels: LabelsLike | None = None,
+        action_labels: LabelsLike | None = None,
+        variables: VariablesLike | None = None,
+    ) -> Self:
+        """From nested lists or mappings, like the `P` of Gymnasium's toy-text environments.
 
-        An action left out of a state is not feasible there. `initial` is uniform by default.
-        Every constructor also takes `state_labels`, `action_labels` and `variables`.
+        Parameters
+        ----------
+        table : list or mapping
+            `table[s][a] = [(probability, next_state, reward, terminated), ...]`. An action left
+            out of a state is not feasible there.
+        initial : array, shape (S,), optional
+            The probability of starting in each state; uniform by default.
+        state_labels, action_labels : sequence, optional
+            Distinct names; the indices by default.
+        variables : DataFrame or mapping of columns, optional
+            A row for each state, which `options.protocol` can refer to.
+
+        Returns
+        -------
+        MDP
+
+        Examples
+        --------
+        >>> wait = [(1.0, 0, 0.0, False)]
+        >>> gamble = [(0.25, 0, 8.0, True), (0.75, 0, 0.0, False)]
+        >>> MDP.from_table([[wait, gamble]]).reward
+        array([[0., 2.]])
         """
-        rows = []
-        for state, actions in _numbered(table):
-            for action, outcomes in _numbered(actions):
-                try:
-                    # An empty list becomes a row that sums to 0, and is refused as one.
-                    for chance, to, reward, ends in list(outcomes) or [(0, state, 0, 0)]:
-                        rows.append(tuple(map(float, (state, action, chance, to, reward, ends))))
-                except (TypeError, ValueError, OverflowError):
-                    raise SojournError(
-                        f"state {state!r}, action {action!r}: expected a list of (probability, "
-                        "next state, reward, terminated), with states and actions as indices"
-                    ) from None
-        columns = np.array(rows).reshape(-1, 6).T
-        return cls.from_columns(*columns, n_states=len(table), initial=initial, **naming)
+        columns = tables.columns_of_nested(table)
+        return cls.from_columns(
+            state=columns.state,
+            action=columns.action,
+            probability=columns.probability,
+            next_state=columns.next_state,
+            reward=columns.reward,
+            terminated=columns.terminated,
+            n_states=len(table),
+            initial=initial,
+            state_labels=state_labels,
+            action_labels=action_labels,
+            variables=variables,
+        )
 
     @classmethod
     def from_columns(
         cls,
-        state: Any,
-        action: Any,
-        probability: Any,
-        next_state: Any,
-        reward: Any,
-        terminated: Any,
+        state: ArrayLike,
+        action: ArrayLike,
+        probability: ArrayLike,
+        next_state: ArrayLike,
+        reward: ArrayLike,
+        terminated: ArrayLike,
         *,
         n_states: int,
-        initial: Any = None,
-        terminal: Any = None,
-        **naming: Any,
-    ) -> "MDP":
-        """From arrays, broadcast together, with one element for each outcome.
+        initial: ArrayLike | None = None,
+        terminal: StatesLike | None = None,
+        state_labels: LabelsLike | None = None,
+        action_labels: LabelsLike | None = None,
+        variables: VariablesLike | None = None,
+    ) -> Self:
+        """From arrays with one element for each outcome.
 
-        Entering a `terminal` state ends the episode; there, every action pays 0 and terminates.
+        Parameters
+        ----------
+        state, action, probability, next_state, reward, terminated : array
+            They are broadcast together. A pair with no outcome is not feasible.
+        n_states : int
+        terminal : mask of shape (S,) or indices, optional
+            Entering one of these states ends the episode. There, every action pays 0 and ends it.
+        initial, state_labels, action_labels, variables : optional
+            As in `from_table`.
+
+        Returns
+        -------
+        MDP
+
+        Examples
+        --------
+        >>> mdp = MDP.from_columns(0, 0, [0.9, 0.1], [0, 1], -1.0, False, n_states=2, terminal=[1])
+        >>> mdp.listed_outcomes(0, 0)
+        [(0.9, 0, -1.0, False), (0.1, 1, -1.0, True)]
         """
-        n_states = check_count("n_states", n_states, 1, 2**31 - 1)
-        state, action, probability, next_state, reward, terminated = _broadcast(
+        n_states = check_count("n_states", n_states, 1, _MOST_STATES)
+        columns = tables.broadcast_columns(
             state=state,
             action=action,
             probability=probability,
@@ -119,139 +182,132 @@ class MDP:
             reward=reward,
             terminated=terminated,
         )
-        valid = (action >= 0) & np.isfinite(action) & (action == np.floor(action))
-        for index in (state, next_state):
-            valid &= (index >= 0) & (index < n_states) & (index == np.floor(index))
-        if not valid.all():
-            at = valid.argmin()
-            raise SojournError(
-                f"state {state[at]:g}, action {action[at]:g}, next state {next_state[at]:g}: "
-                f"states must be numbered 0 to {n_states - 1}, and actions from 0"
-            )
-        n_actions = _count_actions(action, naming.get("action_labels"))
-        checks.check_table_size(n_states, n_actions, len(state))
-        row = state.astype(np.int64) * n_actions + action.astype(np.int64)
-        next_state, terminated = next_state.astype(np.int32), check_mask("terminated", terminated)
-        feasible = np.bincount(row, minlength=n_states * n_actions).reshape(n_states, -1) > 0
-        kept = (probability != 0) | ~np.isfinite(reward)
-        columns = [row, next_state, probability, reward, terminated]
-        if terminal is not None:
-            terminal = state_mask("terminal", terminal, n_states)
-            terminated |= terminal[next_state]
-            kept &= ~terminal[row // n_actions]
-            feasible[terminal] = True
-            ends = np.flatnonzero(np.repeat(terminal, n_actions))
-            added = np.broadcast_arrays(ends, ends // n_actions, 1.0, 0.0, True)
-            columns = [np.concatenate(pair) for pair in zip(columns, added, strict=True)]
-            kept = np.concatenate([kept, np.ones(len(ends), bool)])
-        order = np.flatnonzero(kept)[np.argsort(columns[0][kept], kind="stable")]
-        row, next_state, probability, reward, terminated = (column[order] for column in columns)
-        start = offsets(row, feasible.size)
-        rows = CSR(start, next_state.astype(np.int32), probability.astype(float), n_states)
-        return cls(
-            outcomes=rows.frozen(),
-            terminated=freeze(terminated),
-            listed_reward=freeze(reward.astype(float)),
-            reward=checks.FROM_OUTCOMES,
-            feasible=feasible,
-            given_initial=initial,
-            **_naming(naming),
-        )
+        table = tables.table_of_columns(columns, n_states, action_labels, terminal)
+        return cls._from_stored(table, initial, state_labels, action_labels, variables)
 
     @classmethod
     def from_arrays(
         cls,
-        transition: Any,
-        reward: Any,
-        initial: Any = None,
-        terminal: Any = None,
-        feasible: Any = None,
+        transition: ArrayLike | AnySparse,
+        reward: ArrayLike | AnySparse,
+        initial: ArrayLike | None = None,
+        terminal: StatesLike | None = None,
+        feasible: ArrayLike | None = None,
         *,
         copy: bool = True,
-        **naming: Any,
-    ) -> "MDP":
-        """From `transition`, dense [S,A,S] or sparse [S·A,S], and `reward`, [S,A] or like it.
+        state_labels: LabelsLike | None = None,
+        action_labels: LabelsLike | None = None,
+        variables: VariablesLike | None = None,
+    ) -> Self:
+        """From a transition array and a reward array.
 
-        `terminal` marks the states whose entry ends the episode, and `feasible` [S,A] the actions
-        that can be taken. With `copy=False` the MDP may share the probabilities in
-        `transition`, which must then be left unchanged.
+        Parameters
+        ----------
+        transition : array of shape (S, A, S), or sparse array of shape (S·A, S)
+        reward : array of shape (S, A), or shaped like either form of `transition`
+        terminal : mask of shape (S,) or indices, optional
+            The states whose entry ends the episode.
+        feasible : mask, shape (S, A), optional
+            The actions that can be taken; all by default.
+        copy : bool
+            If False, the MDP may share the probabilities in `transition`, which must then be left
+            unchanged.
+        initial, state_labels, action_labels, variables : optional
+            As in `from_table`.
+
+        Returns
+        -------
+        MDP
+
+        Examples
+        --------
+        >>> MDP.from_arrays([[[0.5, 0.5]], [[0.0, 1.0]]], [[1.0], [0.0]], terminal=[1]).ending
+        array([[0.5], [1. ]])
         """
-        rows = _transition_rows(transition, copy)
-        shape = (rows.width, rows.height // rows.width)
-        flat_shape = (rows.height, rows.width)
-        usable = (
-            np.ones(shape, bool) if feasible is None else check_mask("feasible", feasible, shape)
-        )
-        reward_is_sparse = bool(sparse.issparse(reward))
-        if not reward_is_sparse:
-            reward = check_array("reward", reward, shape, (*shape, shape[0]), flat_shape)
-        elif reward.shape != flat_shape:
-            raise SojournError(f"reward has shape {reward.shape}; expected {flat_shape}")
-        by_action = reward.shape == shape and not reward_is_sparse
-        if by_action and terminal is None and usable.all():
-            return cls(
+        rows = tables.transition_rows(transition, copy)
+        n_states = rows.width
+        n_actions = rows.height // n_states
+        shape = (n_states, n_actions)
+        mask = np.ones(shape, bool) if feasible is None else check_mask("feasible", feasible, shape)
+        rewards = tables.reward_array(reward, shape)
+
+        reward_is_by_pair = isinstance(rewards, np.ndarray) and rewards.ndim == 2
+        if reward_is_by_pair and terminal is None and mask.all():  # the rows serve as they are
+            table = tables.StoredTable(
                 outcomes=rows,
                 terminated=freeze(np.broadcast_to(False, len(rows.data))),
                 listed_reward=None,
-                reward=reward,
-                feasible=usable,
-                given_initial=initial,
-                **_naming(naming),
+                reward=np.asarray(rewards),
+                feasible=mask,
             )
-        # Each feasible pair gets an outcome of chance 0 too, so that an empty row is refused.
-        taken = usable.ravel()[rows.row_indices()]
-        pairs = np.flatnonzero(usable)
-        row = np.concatenate([rows.row_indices()[taken], pairs])
-        to = np.concatenate([rows.column_indices()[taken], pairs // shape[1]])
-        chance = np.concatenate([rows.data[taken], np.zeros(len(pairs))])
-        if by_action:
-            paid = reward.ravel()[row]
-        elif reward_is_sparse:
-            paid = np.ravel(check_sparse("reward", reward).to_sparse()[row, to])
         else:
-            paid = reward.reshape(flat_shape)[row, to]
-        naming["action_labels"] = check_labels("action", naming.get("action_labels"), shape[1])
-        return cls.from_columns(
-            *(row // shape[1], row % shape[1], chance, to, paid, False),
-            n_states=shape[0],
-            initial=initial,
-            terminal=terminal,
-            **naming,
+            if not mask.any():
+                raise SojournError("the table has no outcomes, since no action is feasible")
+            action_labels = check_labels("action", action_labels, n_actions)
+            columns = tables.columns_of_arrays(rows, rewards, mask)
+            table = tables.table_of_columns(columns, n_states, action_labels, terminal)
+        return cls._from_stored(table, initial, state_labels, action_labels, variables)
+
+    @classmethod
+    def _from_stored(
+        cls,
+        table: tables.StoredTable,
+        initial: ArrayLike | None,
+        state_labels: LabelsLike | None,
+        action_labels: LabelsLike | None,
+        variables: VariablesLike | None,
+    ) -> Self:
+        # The fields are typed as they are once `__post_init__` has checked and converted them.
+        return cls(
+            outcomes=table.outcomes,
+            terminated=table.terminated,
+            listed_reward=table.listed_reward,
+            reward=table.reward,
+            feasible=table.feasible,
+            given_initial=cast(np.ndarray, initial),
+            state_labels=cast(Labels, state_labels),
+            action_labels=cast(Labels, action_labels),
+            variables=cast(pd.DataFrame, variables),
         )
 
     @property
     def n_states(self) -> int:
+        """S, the number of states."""
         return self.feasible.shape[0]
 
     @property
     def n_actions(self) -> int:
+        """A, the number of actions."""
         return self.feasible.shape[1]
 
     @cached_property
     def initial(self) -> np.ndarray:
-        """The chance of starting in each state."""
-        live = self.feasible.any(axis=1)
-        return freeze(live / live.sum()) if self.given_initial is None else self.given_initial
+        """[S]: the probability of starting in each state."""
+        if self.given_initial is not None:
+            return self.given_initial
+        has_action = self.feasible.any(axis=1)
+        return freeze(has_action / has_action.sum())
 
     @cached_property
     def outcome_reward(self) -> np.ndarray:
+        """The reward of each entry of `outcomes`."""
         if self.listed_reward is not None:
             return self.listed_reward
         return freeze(np.repeat(self.reward.ravel(), np.diff(self.outcomes.indptr)))
 
     @cached_property
     def continuing(self) -> CSR:
-        """`outcomes` without the chance of those that end the episode."""
+        """`outcomes` without the probability of those that end the episode."""
         # A broadcast False takes no memory, but searching it would take time.
         flags = self.terminated if self.terminated.strides[0] else self.terminated[:1]
         if not flags.any():
             return self.outcomes
-        weight = np.where(self.terminated, 0, self.outcomes.data)
-        return self.outcomes._replace(data=freeze(weight))
+        probability = np.where(self.terminated, 0, self.outcomes.data)
+        return self.outcomes._replace(data=freeze(probability))
 
     @property
     def transition(self) -> Sparse:
-        """[S·A,S]: the chance of each next state with the episode still going."""
+        """[S·A,S]: the probability of each next state with the episode still going."""
         # A new shell around the same arrays, since some of SciPy's methods swap an array out.
         return copying.copy(self._transition)
 
@@ -261,27 +317,42 @@ class MDP:
 
     @cached_property
     def ending(self) -> np.ndarray:
-        """[S,A]: the chance that the step ends the episode."""
+        """[S,A]: the probability that the step ends the episode."""
         if self.continuing is self.outcomes:
             return freeze(np.zeros(self.feasible.shape))
         ends = self.outcomes._replace(data=self.outcomes.data * self.terminated)
         return freeze(ends.matvec(np.ones(self.n_states)).reshape(self.feasible.shape))
 
-    def listed_outcomes(self, state: int, action: int) -> list[tuple[float, int, float, bool]]:
-        """One action's (probability, next state, reward, terminated) entries."""
-        state = position("state", self.state_labels, state)
-        row = state * self.n_actions + position("action", self.action_labels, action)
-        span = slice(*self.outcomes.indptr[row : row + 2])
-        to = self.outcomes.indices[span] if len(self.outcomes.indices) else np.arange(self.n_states)
-        columns = self.outcomes.data[span], to, self.outcome_reward[span], self.terminated[span]
-        return list(zip(*(column.tolist() for column in columns), strict=True))
+    def listed_outcomes(self, state: Hashable, action: Hashable) -> list[Outcome]:
+        """The outcomes of one action in one state.
 
-    def to_table(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
-        """The table that `from_table` takes."""
-        return {
-            state: {a: self.listed_outcomes(state, a) for a in np.flatnonzero(allowed).tolist()}
-            for state, allowed in enumerate(self.feasible)
-        }
+        Parameters
+        ----------
+        state, action : int or label
+
+        Returns
+        -------
+        list of (probability, next_state, reward, terminated)
+        """
+        row = position("state", self.state_labels, state) * self.n_actions
+        row += position("action", self.action_labels, action)
+        span = slice(self.outcomes.indptr[row], self.outcomes.indptr[row + 1])
+        if self.outcomes.is_full:
+            next_states = range(self.n_states)
+        else:
+            next_states = self.outcomes.indices[span].tolist()
+        probabilities = self.outcomes.data[span].tolist()
+        rewards = self.outcome_reward[span].tolist()
+        terminated = self.terminated[span].tolist()
+        return list(zip(probabilities, next_states, rewards, terminated, strict=True))
+
+    def to_table(self) -> dict[int, dict[int, list[Outcome]]]:
+        """The table that `from_table` takes, with only the feasible actions."""
+        table = {}
+        for state, feasible in enumerate(self.feasible):
+            actions = np.flatnonzero(feasible).tolist()
+            table[state] = {action: self.listed_outcomes(state, action) for action in actions}
+        return table
 
     def __getstate__(self) -> dict[str, object]:
         return {part.name: getattr(self, part.name) for part in fields(self)}
@@ -300,7 +371,7 @@ class MDP:
                 )
             vars(self)[part.name] = value
 
-    def __deepcopy__(self, _memo: Any) -> "MDP":
+    def __deepcopy__(self, _memo: object) -> Self:
         return self  # it never changes, so copies of an environment can share it
 
     def __repr__(self) -> str:
@@ -308,80 +379,5 @@ class MDP:
 
 
 def check_mdp(name: str, value: object) -> None:
+    """Refuse an argument that is not an MDP."""
     check_kind(name, value, MDP, "an MDP, such as to_mdp(env) gives")
-
-
-def _numbered(items: Any) -> Any:
-    if (
-        not isinstance(items, Collection)
-        or getattr(items, "ndim", None) == 0
-        or sparse.issparse(items)
-    ):
-        raise SojournError(f"the table must hold mappings or lists, not {items!r}")
-    return items.items() if isinstance(items, Mapping) else enumerate(items)
-
-
-def _naming(given: dict[str, Any]) -> dict[str, Any]:
-    """The keywords that every constructor takes, with None for those left out."""
-    defaults = dict.fromkeys(["state_labels", "action_labels", "variables"])
-    for keyword in given.keys() - defaults.keys():
-        raise unknown_name("argument", keyword, defaults)
-    return defaults | given
-
-
-def _broadcast(**columns: ArrayLike) -> list[np.ndarray]:
-    """The columns as vectors of numbers, all of one length."""
-    arrays = []
-    for name, column in columns.items():
-        array = as_array(name, column)
-        arrays.append(array if array.dtype.kind in "biu" else check_array(name, array))
-    try:
-        arrays = np.broadcast_arrays(*arrays)
-    except ValueError:
-        shapes = ", ".join(f"{n} {a.shape}" for n, a in zip(columns, arrays, strict=True))
-        raise SojournError(f"the columns cannot be broadcast together: {shapes}") from None
-    if not arrays[0].size:
-        raise SojournError("the table has no outcomes")
-    if arrays[0].size > _MOST_OUTCOMES:
-        raise SojournError(
-            f"the columns broadcast to the shape {arrays[0].shape}, which is too large"
-        )
-    return [array.ravel() for array in arrays]
-
-
-def _count_actions(action: np.ndarray, labels: object) -> int:
-    highest = int(action.max())
-    n_labels = len(labels) if isinstance(labels, Sized) and getattr(labels, "ndim", 1) else 0
-    if highest >= max(n_labels, len(action) + _MOST_UNUSED_ACTIONS):
-        raise SojournError(
-            f"action {highest:,} is far beyond the table's {len(action):,} outcomes; number the "
-            "actions from 0, without gaps, and give their names as action_labels"
-        )
-    return max(highest + 1, n_labels)
-
-
-def _transition_rows(transition: ArrayLike | Sparse, copy: bool) -> CSR:
-    """`transition` as rows [S·A,S]. The MDP will copy the weights, unless they are frozen."""
-    if sparse.issparse(transition):
-        return _sparse_transition_rows(transition, copy)
-    full = check_array("transition", transition)
-    if full.ndim != 3 or full.shape[0] != full.shape[2] or not full.size:
-        raise SojournError(f"a dense transition must be [S,A,S], not {full.shape}")
-    full = np.require(full, requirements="A").reshape(-1, len(full))
-    sample = full[:: max(1, len(full) // 50)]
-    if np.count_nonzero(sample) <= sample.size / 2:
-        return CSR.of(sparse.csr_array(full)).frozen()
-    return CSR.of(full) if copy else CSR.of(full).frozen()
-
-
-def _sparse_transition_rows(matrix: Sparse, copy: bool) -> CSR:
-    if matrix.ndim != 2 or 0 in matrix.shape or matrix.shape[0] % matrix.shape[1]:
-        raise SojournError(f"a sparse transition must be [S·A,S], not {matrix.shape}")
-    height, width = matrix.shape
-    if matrix.format != "csr":  # which has paid for its rows already
-        checks.check_table_size(width, height // width, matrix.nnz)
-    rows = check_sparse("transition", matrix)
-    # SciPy sorts an array in place when it sees fit, which would part the weights from our indices.
-    if not copy and matrix.format == "csr" and matrix.has_canonical_format:
-        return rows.frozen()
-    return rows

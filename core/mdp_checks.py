@@ -1,6 +1,7 @@
 """The proof that some arrays describe an MDP, which every `MDP` passes as it is built."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,20 @@ from .._util.validation import (
     is_distribution,
 )
 
+VariablesLike: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike]
+
+# Probabilities whose sum is further from 1 than rounding explains are divided by it.
+_ROW_SUM_ROUNDING = 1e-14
+_INITIAL_SUM_ROUNDING = 1e-12
+
+# A table past MAX_PAIRS is allowed if it has an outcome for one pair in this many.
+_MOST_PAIRS_PER_OUTCOME = 10
+
 # Stands for the expected rewards, where they are to be worked out from those of the outcomes.
 FROM_OUTCOMES = freeze(np.empty(0))
 
 
-class Pairs(NamedTuple):
+class PairLabels(NamedTuple):
     """The labels of an MDP's states and actions, for naming a pair at fault."""
 
     states: Labels
@@ -51,7 +61,7 @@ class Rewards(NamedTuple):
 
 def check_table_size(n_states: int, n_actions: int, n_outcomes: int) -> None:
     """Refuse, before it is allocated, a huge table that the outcomes would leave nearly empty."""
-    if n_states * n_actions > max(MAX_PAIRS, 10 * n_outcomes):
+    if n_states * n_actions > max(MAX_PAIRS, _MOST_PAIRS_PER_OUTCOME * n_outcomes):
         raise SojournError(
             f"{n_states:,} states and {n_actions:,} actions make more than {MAX_PAIRS:,} pairs, "
             f"for only {n_outcomes:,} outcomes; number the states and actions from 0, without gaps"
@@ -59,18 +69,19 @@ def check_table_size(n_states: int, n_actions: int, n_outcomes: int) -> None:
 
 
 def checked_feasible(feasible: ArrayLike) -> np.ndarray:
+    """A frozen mask [S,A]."""
     mask = check_mask("feasible", feasible)
     if mask.ndim != 2 or not mask.any():
         raise SojournError("feasible must be a mask [S,A] that allows some action")
     return freeze(mask)
 
 
-def checked_outcomes(outcomes: CSR, feasible: np.ndarray, pairs: Pairs) -> CSR:
+def checked_outcomes(outcomes: CSR, feasible: np.ndarray, pairs: PairLabels) -> CSR:
     """Frozen rows that sum to 1 where the action is feasible, and to 0 elsewhere."""
     check_kind("outcomes", outcomes, CSR, "the outcomes of another MDP")
     given = np.require(check_array("outcomes.data", outcomes.data), requirements="A")
     must_copy = not is_frozen(given)
-    # Borrowed for now: the weights are copied in the pass that sums them.
+    # Borrowed for now: the probabilities are copied in the pass that sums them.
     rows = outcomes._replace(data=freeze(given)).checked("the transition table")
     if (rows.height, rows.width, rows.scale) != (feasible.size, len(feasible), 1):
         raise SojournError(
@@ -88,19 +99,20 @@ def checked_outcomes(outcomes: CSR, feasible: np.ndarray, pairs: Pairs) -> CSR:
         pairs.refuse(listed & ~feasible.ravel(), "it has outcomes, but is not feasible")
     pairs.refuse(wrong, f"the probabilities sum to {sums[wrong.argmax()]:.10g}, not 1")
 
-    if excess.max() > 1e-14:
+    if excess.max() > _ROW_SUM_ROUNDING:
         return rows._replace(data=freeze(given / sums[rows.row_indices()]))
     return rows._replace(data=freeze(copied)) if must_copy else rows
 
 
 def checked_terminated(terminated: np.ndarray, outcomes: CSR) -> np.ndarray:
+    """A frozen flag for each outcome."""
     shape = outcomes.data.shape
     if is_frozen(terminated) and terminated.dtype == bool and terminated.shape == shape:
         return terminated
     return freeze(check_mask("terminated", terminated, shape))
 
 
-def checked_rewards(given: Rewards, outcomes: CSR, pairs: Pairs) -> Rewards:
+def checked_rewards(given: Rewards, outcomes: CSR, pairs: PairLabels) -> Rewards:
     """Frozen, finite rewards on which planners and learners agree.
 
     Planners read the expected rewards, and learners are paid the listed ones.
@@ -130,17 +142,18 @@ def checked_rewards(given: Rewards, outcomes: CSR, pairs: Pairs) -> Rewards:
 
 
 def checked_initial(initial: ArrayLike | None, n_states: int) -> np.ndarray | None:
+    """A frozen distribution [S], or None if none is given."""
     if initial is None:
         return None
     probabilities = check_array("initial", initial, (n_states,))
     if not is_distribution(probabilities):
         raise SojournError("initial must be probabilities that are at least 0 and sum to 1")
-    if abs(probabilities.sum() - 1) > 1e-12:
+    if abs(probabilities.sum() - 1) > _INITIAL_SUM_ROUNDING:
         probabilities = probabilities / probabilities.sum()
     return frozen_copy(probabilities, float)
 
 
-def checked_variables(variables: pd.DataFrame | None, n_states: int) -> pd.DataFrame:
+def checked_variables(variables: VariablesLike | None, n_states: int) -> pd.DataFrame:
     """A copy of the frame, with a row for each state."""
     try:
         frame = pd.DataFrame(variables, copy=True)
@@ -156,13 +169,15 @@ def checked_variables(variables: pd.DataFrame | None, n_states: int) -> pd.DataF
 
 
 @jit_summing
-def _sum_row(weight: np.ndarray, low: int, high: int, target: np.ndarray, copy: bool) -> float:
-    total, negative = 0.0, False
+def _sum_row(data: np.ndarray, low: int, high: int, target: np.ndarray, copy: bool) -> float:
+    """The sum of `data[low:high]`, or NaN if any of it is negative."""
+    total = 0.0
+    negative = False
     for i in range(np.uint64(low), np.uint64(high)):
-        total += weight[i]
-        negative |= weight[i] < 0
+        total += data[i]
+        negative |= data[i] < 0
         if copy:
-            target[i] = weight[i]
+            target[i] = data[i]
     return np.nan if negative else total
 
 

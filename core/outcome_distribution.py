@@ -1,7 +1,8 @@
-"""The joint law of an option's outcomes, as weighted rows."""
+"""The joint distribution of an option's next state, duration and reward, as weighted rows."""
 
 from collections.abc import Sized
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -22,12 +23,22 @@ from .._util.validation import (
 
 @dataclass(frozen=True, eq=False)
 class OutcomeDistribution:
-    """Rows of (state, option, next state, duration, reward, terminated), each with a probability.
+    """The semi-Markov kernel: how each option can end from each state, and with what probability.
 
-    Columns hold indices. `reward` is r, already discounted. A `next_state` of −1 in a row that is
-    not `terminated` means that the option was still running after `duration`.
+    It has a row for each outcome, and never changes. It copies each array that is not frozen.
 
-    A law never changes. It copies each array that is not frozen already.
+    Attributes
+    ----------
+    state, option, next_state : ndarray of int, shape (n_rows,)
+        Indices. A `next_state` of −1 in a row that is not `terminated` means that the option was
+        still running after `duration`.
+    duration : ndarray, shape (n_rows,)
+    reward : ndarray, shape (n_rows,)
+        r, already discounted.
+    terminated : ndarray of bool, shape (n_rows,)
+    probability : ndarray, shape (n_rows,)
+        Given the row's state and option.
+    state_labels, option_labels : sequence
     """
 
     state: np.ndarray
@@ -68,11 +79,10 @@ class OutcomeDistribution:
         vars(self).update(columns, state_labels=states, option_labels=options)
 
         for name in ("duration", "reward", "probability"):
-            self._require(
-                np.isfinite(columns[name]), name + " {} is not a finite number", columns[name]
-            )
-        for name in ("duration", "probability"):
-            self._require(columns[name] >= 0, name + " {} is negative", columns[name])
+            column = columns[name]
+            self._require(np.isfinite(column), name + " {} is not a finite number", column)
+        self._require(self.duration >= 0, "duration {} is negative", self.duration)
+        self._require(self.probability >= 0, "probability {} is negative", self.probability)
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """Unpickling and copying make arrays writable, so freeze them again."""
@@ -97,6 +107,7 @@ class OutcomeDistribution:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """(S, O)."""
         return len(self.state_labels), len(self.option_labels)
 
     @property
@@ -106,15 +117,27 @@ class OutcomeDistribution:
 
     @property
     def running(self) -> np.ndarray:
+        """The mask of the rows in which the option has not ended yet."""
         return (self.next_state < 0) & ~self.terminated
 
     def per_pair(self, values: np.ndarray | float) -> np.ndarray:
-        """[S,O]: the expectation of a column."""
+        """The expectation of a quantity, for each state and option.
+
+        Parameters
+        ----------
+        values : float or array, shape (n_rows,)
+
+        Returns
+        -------
+        ndarray, shape (S, O)
+            0 where a pair has no rows.
+        """
         values = check_array("values", values, (), self.probability.shape)
         size = self.shape[0] * self.shape[1]
         return np.bincount(self.pair, self.probability * values, size).reshape(self.shape)
 
     def to_frame(self) -> pd.DataFrame:
+        """The rows, with labels in place of indices."""
         return pd.DataFrame(
             {
                 "state": labelled(self.state, self.state_labels),
@@ -128,33 +151,70 @@ class OutcomeDistribution:
         )
 
     @classmethod
-    def from_frame(cls, frame: pd.DataFrame) -> "OutcomeDistribution":
-        try:
-            frame = pd.DataFrame(frame)
-        except (TypeError, ValueError) as error:
-            raise SojournError(
-                f"the outcomes must be a DataFrame or a joint law: {error}"
-            ) from None
-        if frame.columns.has_duplicates:
-            repeated = frame.columns[frame.columns.duplicated()][0]
-            raise SojournError(f"the outcomes have two columns named {repeated!r}")
-        for column in ("state", "option", "next_state", "duration", "reward", "probability"):
-            if column not in frame:
-                raise SojournError(f"the outcomes have no column {column!r}")
-        if frame.empty:
-            raise SojournError("the outcomes have no rows")
-        (state, next_state), states = encode(frame["state"], frame["next_state"])
-        (option,), options = encode(frame["option"])
-        duration, reward, chance, ends = (
-            check_array(name, frame[name]) if name in frame else np.zeros(len(frame))
-            for name in ("duration", "reward", "probability", "terminated")
-        )
-        if (blank := (state < 0) | (option < 0)).any():
+    def from_frame(cls, frame: pd.DataFrame) -> Self:
+        """The distribution that a table of outcomes describes.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            The columns of `to_frame`, of which `terminated` may be left out.
+
+        Returns
+        -------
+        OutcomeDistribution
+
+        Examples
+        --------
+        >>> columns = ["state", "option", "next_state", "duration", "reward", "probability"]
+        >>> rows = [("A", "go", "B", 1, 0.0, 0.5), ("A", "go", "A", 4, 0.0, 0.5)]
+        >>> outcomes = OutcomeDistribution.from_frame(pd.DataFrame(rows, columns=columns))
+        >>> outcomes.per_pair(outcomes.duration)
+        array([[2.5], [0. ]])
+        """
+        frame = _checked_frame(frame)
+        (state, next_state), state_labels = encode(frame["state"], frame["next_state"])
+        (option,), option_labels = encode(frame["option"])
+        duration = check_array("duration", frame["duration"])
+        reward = check_array("reward", frame["reward"])
+        probability = check_array("probability", frame["probability"])
+        terminated = check_array("terminated", frame.get("terminated", np.zeros(len(frame))))
+        blank = (state < 0) | (option < 0)
+        if blank.any():
             raise SojournError(f"row {frame.index[blank][0]}: the state or option is missing")
-        law = cls(state, option, next_state, duration, reward, ends == 1, chance, states, options)
-        law._require(duration > 0, "duration {} is not positive", duration)
-        law._require((ends == 0) | (ends == 1), "terminated must be true or false, not {}", ends)
-        return replace(law, probability=freeze(law.probability / law.check_sums()))
+
+        given = cls(
+            state=state,
+            option=option,
+            next_state=next_state,
+            duration=duration,
+            reward=reward,
+            terminated=terminated == 1,
+            probability=probability,
+            state_labels=state_labels,
+            option_labels=option_labels,
+        )
+        given._require(duration > 0, "duration {} is not positive", duration)
+        is_flag = (terminated == 0) | (terminated == 1)
+        given._require(is_flag, "terminated must be true or false, not {}", terminated)
+        return replace(given, probability=freeze(given.probability / given.check_sums()))
+
+
+def _checked_frame(given: pd.DataFrame) -> pd.DataFrame:
+    try:
+        frame = pd.DataFrame(given)
+    except (TypeError, ValueError) as error:
+        raise SojournError(
+            f"the outcomes must be a DataFrame or an OutcomeDistribution: {error}"
+        ) from None
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise SojournError(f"the outcomes have two columns named {repeated!r}")
+    for column in ("state", "option", "next_state", "duration", "reward", "probability"):
+        if column not in frame:
+            raise SojournError(f"the outcomes have no column {column!r}")
+    if frame.empty:
+        raise SojournError("the outcomes have no rows")
+    return frame
 
 
 def _checked_labels(kind: str, labels: Labels) -> Labels:
@@ -163,6 +223,7 @@ def _checked_labels(kind: str, labels: Labels) -> Labels:
 
 
 def check_size(n_states: int, n_options: int) -> None:
+    """Refuse labels that would make the [S,O] tables too large."""
     if n_states * n_options > MAX_PAIRS:
         raise SojournError(
             f"{n_states:,} states and {n_options:,} options make more than {MAX_PAIRS:,} pairs; "

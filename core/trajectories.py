@@ -18,6 +18,10 @@ from .trajectory_checks import check_arrays
 
 REWARD_COLUMNS = ("reward", "end_reward", "reward_rate")
 
+# In single precision: the relative error of one product, and where numbers start to vanish.
+_SINGLE_ROUNDING = 1e-7
+_SINGLE_UNDERFLOW = 1e-37
+
 
 class Steps(NamedTuple):
     """One element for each primitive step, in order."""
@@ -45,11 +49,28 @@ class Runs(NamedTuple):
 class Rollouts:
     """What `rollout` and `read_log` return, and estimators take.
 
-    A log has no `steps`, `domain` or `options`. It keeps its reward columns in `logged_rewards`,
-    and the names of the columns that were not read in `unread_columns`.
+    The arrays are checked at every use.
 
-    Where the environment's steps took time, `step_durations` has the duration of each, and `gamma`
-    is the discount factor that is already in their rewards. The arrays are checked at every use.
+    Attributes
+    ----------
+    runs : Runs
+        The arrays `state`, `option`, `next_state`, `duration`, `terminated`, `censored` and
+        `episode`, with an element for each run of an option.
+    state_labels, option_labels : sequence
+    available : ndarray of bool, shape (S, O)
+    steps : Steps or None
+        The arrays `state`, `action`, `reward`, `next_state` and `terminated`, with an element for
+        each primitive step. A log has no `steps`, `domain` or `options`.
+    domain : DiscreteSpaces or None
+    options : list of TabularOption, or None
+    logged_rewards : dict of ndarray
+        A log's reward columns.
+    unread_columns : tuple of str
+        The names of a log's columns that were not read.
+    step_durations : ndarray or None
+        The duration of each step, where the environment's steps took time.
+    gamma : float or None
+        The discount factor that is already in the rewards of such steps.
     """
 
     runs: Runs
@@ -70,30 +91,43 @@ class Rollouts:
             check_arrays(self)
 
     def rewards(self, gamma: float) -> np.ndarray:
-        """Each run's discounted reward r, so far as it ran."""
-        gamma, runs = check_gamma(gamma), self.runs
+        """Each run's discounted reward r, so far as it ran.
+
+        Parameters
+        ----------
+        gamma : float
+
+        Returns
+        -------
+        ndarray, shape (n_runs,)
+        """
+        gamma = check_gamma(gamma)
         check_arrays(self)
         self._check_gamma(gamma)
-        if self.steps is not None and self.step_durations is not None:
-            return _discount_timed_steps(self.steps.reward, self.step_durations, runs, gamma)
-        if self.steps is not None:
-            totals = np.empty(len(self))
-            _discount_steps(self.steps.reward, runs.duration, gamma, totals)
-            return totals
-        logged = self.logged_rewards
-        totals = logged["reward"] if "reward" in logged else np.zeros(len(self))
-        if "end_reward" in logged:
-            totals = totals + logged["end_reward"] * gamma**runs.duration * ~runs.censored
-        if "reward_rate" in logged:
-            totals = totals + logged["reward_rate"] * discounted_time(runs.duration, gamma)
+        if self.steps is None:
+            return _discount_logged(self.logged_rewards, self.runs, gamma)
+        if self.step_durations is not None:
+            return _discount_timed_steps(self.steps.reward, self.step_durations, self.runs, gamma)
+        totals = np.empty(len(self))
+        _discount_steps(self.steps.reward, self.runs.duration, gamma, totals)
         return totals
 
     def to_frame(self, gamma: float) -> pd.DataFrame:
-        """One row for each run, in the columns of a log."""
-        runs, rewards = self.runs, self.rewards(gamma)
-        return pd.DataFrame(
+        """One row for each run, in the columns of a log.
+
+        Parameters
+        ----------
+        gamma : float
+            The discount within each run's `reward`.
+
+        Returns
+        -------
+        DataFrame
+        """
+        rewards = self.rewards(gamma)  # first, since it checks the arrays
+        runs = self.runs
+        frame = pd.DataFrame(
             {
-                **({"episode": runs.episode} if len(runs.episode) else {}),
                 "state": labelled(runs.state, self.state_labels),
                 "option": labelled(runs.option, self.option_labels),
                 "next_state": labelled(runs.next_state, self.state_labels),
@@ -103,8 +137,23 @@ class Rollouts:
                 "censored": runs.censored,
             }
         )
+        if len(runs.episode):
+            frame.insert(0, "episode", runs.episode)
+        return frame
 
     def require_steps(self, method: str) -> tuple[Steps, DiscreteSpaces]:
+        """The primitive steps, for a method that cannot do without them.
+
+        Parameters
+        ----------
+        method : str
+            What to name in the error, if there are none.
+
+        Returns
+        -------
+        steps : Steps
+        domain : DiscreteSpaces
+        """
         if self.steps is None or self.domain is None:
             raise SojournError(f"{method} needs primitive steps, and a log has only whole runs")
         if self.gamma is not None:
@@ -131,6 +180,7 @@ class Rollouts:
 
 
 def check_rollouts(data: object) -> Rollouts:
+    """`data`, once it is known to be rollouts with sound arrays."""
     if not isinstance(data, Rollouts):
         kind = type(data).__name__
         raise SojournError(f"data must come from rollout or read_log; this is a {kind}")
@@ -140,25 +190,41 @@ def check_rollouts(data: object) -> Rollouts:
 
 def same_discount(discount: float, gamma: float, duration: int) -> bool:
     """Whether `discount` is γ^duration, allowing for a product formed in single precision."""
-    return math.isclose(discount, gamma**duration, rel_tol=1e-7 * duration, abs_tol=1e-37)
+    return math.isclose(
+        discount, gamma**duration, rel_tol=_SINGLE_ROUNDING * duration, abs_tol=_SINGLE_UNDERFLOW
+    )
+
+
+def _discount_logged(logged: dict[str, np.ndarray], runs: Runs, gamma: float) -> np.ndarray:
+    """r = reward + γ^k end_reward + reward_rate (1 + γ + … + γ^(k−1)), of those that a log has."""
+    totals = logged["reward"] if "reward" in logged else np.zeros(len(runs.state))
+    if "end_reward" in logged:
+        totals = totals + logged["end_reward"] * gamma**runs.duration * ~runs.censored
+    if "reward_rate" in logged:
+        totals = totals + logged["reward_rate"] * discounted_time(runs.duration, gamma)
+    return totals
 
 
 def _discount_timed_steps(
     reward: np.ndarray, durations: np.ndarray, runs: Runs, gamma: float
 ) -> np.ndarray:
+    """r = Σ γ^t R over each run's steps, with t the time from the run's start to the step's."""
     step_start = np.cumsum(durations) - durations
     run_start = np.cumsum(runs.duration) - runs.duration
     run = np.searchsorted(run_start, step_start, side="right") - 1
-    return np.bincount(run, reward * gamma ** (step_start - run_start[run]), len(run_start))
+    elapsed = step_start - run_start[run]
+    return np.bincount(run, weights=reward * gamma**elapsed, minlength=len(run_start))
 
 
 @jit_entry
 def _discount_steps(
     reward: np.ndarray, duration: np.ndarray, gamma: float, totals: np.ndarray
 ) -> None:
+    """r = R₁ + γR₂ + … + γ^(k−1) R_k for each run, into `totals`."""
     step = 0
     for run in range(len(totals)):
-        total, discount = 0.0, 1.0
+        total = 0.0
+        discount = 1.0
         for _ in range(duration[run]):
             total += discount * reward[np.uint64(step)]
             discount *= gamma

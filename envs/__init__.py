@@ -3,8 +3,9 @@
 from functools import partial
 
 from .suite.dosing import Dosing
-from .suite.grid import FourRooms, GridWorld, Rooms, rooms_map
+from .suite.grid import FourRooms, GridWorld, Rooms
 from .suite.icu_sepsis import ICUSepsis
+from .suite.maps import rooms_map
 from .suite.monitoring import Monitoring
 from .suite.sepsis import Sepsis
 from .tabular_env import TabularEnv

@@ -1,12 +1,26 @@
 """Draws from an MDP's table inside compiled code."""
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .._util.jit import Records, jit_entry, jit_inline
 from .._util.random import cumulative, pick, uniform
 from ..core.mdp import MDP
+
+# With this many slices for each boundary between outcomes, few draws land in a slice that has one.
+_SLICES_PER_BOUNDARY = 4
+
+
+class SampledOutcome(Protocol):
+    """One outcome of a state and an action. `cumulative` includes its own probability."""
+
+    cumulative: float
+    reward: float
+    next_state: int
+    terminated: bool
+
 
 _OUTCOME = np.dtype(
     [("cumulative", "f8"), ("reward", "f8"), ("next_state", "u4"), ("terminated", "?")], align=True
@@ -21,48 +35,68 @@ class Sampler(NamedTuple):
     """
 
     guide: np.ndarray
-    outcomes: Records
+    outcomes: Records[SampledOutcome]
     start_states: np.ndarray
     start_cumulative: np.ndarray
 
 
 def sampler(mdp: MDP) -> Sampler:
+    """The MDP's table, laid out for drawing from."""
     rows = mdp.outcomes
     outcomes = np.zeros(len(rows.data), _OUTCOME)
-    outcomes["cumulative"], outcomes["next_state"] = rows.data, rows.column_indices()
-    outcomes["reward"], outcomes["terminated"] = mdp.outcome_reward, mdp.terminated
-    slices = 2 ** int(np.ceil(np.log2(max(1, 4 * (len(outcomes) / rows.height - 1)))))
-    guide = np.zeros((*mdp.feasible.shape, slices), np.uint32)
-    _accumulate(rows.indptr, outcomes, guide.reshape(-1, slices))
-    state, action = np.nonzero(~mdp.feasible)
-    guide[state, action] = guide[state, mdp.feasible.argmax(axis=1)[state]]
-    starts = np.flatnonzero(mdp.initial)
-    return Sampler(guide, outcomes, starts, cumulative(mdp.initial[starts]))
+    outcomes["cumulative"] = rows.data  # summed in place below
+    outcomes["reward"] = mdp.outcome_reward
+    outcomes["next_state"] = rows.column_indices()
+    outcomes["terminated"] = mdp.terminated
+
+    # A power of two, so that the slices' edges are exact.
+    mean_boundaries = len(outcomes) / rows.height - 1
+    n_slices = 2 ** math.ceil(math.log2(max(1, _SLICES_PER_BOUNDARY * mean_boundaries)))
+    guide = np.zeros((mdp.n_states, mdp.n_actions, n_slices), np.uint32)
+    _accumulate(rows.indptr, outcomes, guide.reshape(-1, n_slices))
+    state, infeasible_action = np.nonzero(~mdp.feasible)
+    first_feasible = mdp.feasible.argmax(axis=1)
+    guide[state, infeasible_action] = guide[state, first_feasible[state]]
+
+    start_states = np.flatnonzero(mdp.initial)
+    return Sampler(
+        guide=guide,
+        outcomes=outcomes,
+        start_states=start_states,
+        start_cumulative=cumulative(mdp.initial[start_states]),
+    )
 
 
 @jit_entry
-def _accumulate(start: np.ndarray, outcomes: np.ndarray, guide: np.ndarray) -> None:
-    slices = guide.shape[1]
+def _accumulate(indptr: np.ndarray, outcomes: Records[SampledOutcome], guide: np.ndarray) -> None:
+    """Turn each row's probabilities into running sums, and fill in its guide."""
+    n_slices = guide.shape[1]
     for row in range(len(guide)):
-        total, filled = 0.0, 0
-        for i in range(start[row], start[row + 1]):
-            total = 1.0 if i == start[row + 1] - 1 else total + outcomes[i].cumulative
-            outcomes[i].cumulative = total
-            while filled < slices and filled / slices < total:
-                guide[row, filled] = i
-                filled += 1
+        last = indptr[row + 1] - 1
+        total = 0.0
+        next_slice = 0
+        for entry in range(indptr[row], last + 1):
+            total += outcomes[entry].cumulative
+            if entry == last:
+                total = 1.0  # so that no draw falls past the row
+            outcomes[entry].cumulative = total
+            while next_slice < n_slices and next_slice / n_slices < total:
+                guide[row, next_slice] = entry
+                next_slice += 1
 
 
 @jit_inline
-def draw_start(table: Sampler, stream: np.ndarray) -> Any:
+def draw_start(table: Sampler, stream: np.ndarray) -> int:
+    """The first state of an episode."""
     return table.start_states[pick(table.start_cumulative, uniform(stream))]
 
 
 @jit_inline
-def draw_outcome(table: Sampler, state: int, action: int, stream: np.ndarray) -> Any:
-    """A record with the `next_state`, `reward` and `terminated` of one step."""
+def draw_outcome(table: Sampler, state: int, action: int, stream: np.ndarray) -> SampledOutcome:
+    """The outcome of one step. Unsigned indices spare Numba's test for negative ones."""
     u = uniform(stream)
-    i = table.guide[state, action, np.uint32(np.int64(u * table.guide.shape[2]))]
-    while table.outcomes[i].cumulative <= u:
-        i = np.uint32(i + 1)
-    return table.outcomes[i]
+    slice_of_u = np.uint32(np.int64(u * table.guide.shape[2]))
+    entry = table.guide[state, action, slice_of_u]
+    while table.outcomes[entry].cumulative <= u:
+        entry = np.uint32(entry + 1)
+    return table.outcomes[entry]

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from functools import cached_property
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 from gymnasium import wrappers
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from numpy.typing import ArrayLike
@@ -27,7 +27,7 @@ _ONLY_WATCHING = (
     wrappers.HumanRendering,
     wrappers.RecordVideo,
 )
-_TOY_TEXT_ACTIONS = {
+_TOY_TEXT_ACTIONS: dict[type, Labels] = {
     FrozenLakeEnv: ("left", "down", "right", "up"),
     CliffWalkingEnv: ("up", "right", "down", "left"),
     TaxiEnv: ("south", "north", "east", "west", "pick up", "drop off"),
@@ -61,31 +61,45 @@ def to_mdp(env: gym.Env, initial: ArrayLike | None = None) -> MDP:
     Parameters
     ----------
     env : gymnasium.Env
-    initial : array [S], optional
+    initial : array, shape (S,), optional
         The probability of starting in each state, in place of the environment's own. Where neither
         is given, the start is unknown, and reading the MDP's `initial` is refused.
+
+    Returns
+    -------
+    MDP
+
+    Examples
+    --------
+    >>> to_mdp(gym.make("FrozenLake-v1"))
+    MDP(16 states, 4 actions)
     """
-    if reason := _why_no_table(env):
+    reason = _why_no_table(env)
+    if reason is not None:
         raise SojournError(f"this environment has no exact table: {reason}")
-    base: Any = env.unwrapped
+    base = env.unwrapped
     mdp = base.mdp if isinstance(base, TabularEnv) else toy_text_mdp(base)
     return mdp if initial is None else replace(mdp, given_initial=initial)
 
 
-def toy_text_mdp(base: Any) -> MDP:
+def toy_text_mdp(base: gym.Env) -> MDP:
     """The table `P` of an unwrapped environment, whether or not it tells the whole story."""
-    naming: dict[str, Any] = {}
-    if kind := _known_kind(base):
-        naming["action_labels"] = _TOY_TEXT_ACTIONS[kind]
-    if isinstance(base, TaxiEnv):
-        parts = np.array([list(base.decode(state)) for state in range(len(base.P))]).T
-        names = "row", "column", "passenger", "destination"
-        naming["variables"] = dict(zip(names, parts, strict=True))
+    kind = _known_kind(base)
     initial = getattr(base, "initial_state_distrib", None)
-    mdp = MDP.from_table(base.P, initial, **naming)
+    mdp = MDP.from_table(
+        base.get_wrapper_attr("P"),
+        initial,
+        action_labels=None if kind is None else _TOY_TEXT_ACTIONS[kind],
+        variables=_taxi_variables(base) if isinstance(base, TaxiEnv) else None,
+    )
     if initial is None:
         return _StartUnknown(**{field.name: getattr(mdp, field.name) for field in fields(MDP)})
     return mdp
+
+
+def _taxi_variables(taxi: TaxiEnv) -> pd.DataFrame:
+    rows = [list(taxi.decode(state)) for state in range(len(taxi.P))]
+    return pd.DataFrame(np.array(rows), columns=["row", "column", "passenger", "destination"])
 
 
 def draws_from_table(env: gym.Env) -> bool:
@@ -99,7 +113,8 @@ def domain_of(source: gym.Env | MDP) -> DiscreteSpaces:
         return DiscreteSpaces.of(source)
     if draws_from_table(source):
         return DiscreteSpaces.of(to_mdp(source))
-    states, actions = numbering(source.observation_space), numbering(source.action_space)
+    states = numbering(source.observation_space)
+    actions = numbering(source.action_space)
     if states is None or actions is None or actions.kind is not int:
         raise SojournError(
             "tabular methods need discrete observations and a Discrete action space, not "
@@ -110,11 +125,16 @@ def domain_of(source: gym.Env | MDP) -> DiscreteSpaces:
     base = source.unwrapped
     if isinstance(base, TabularEnv) and keeps_numbering(source):
         return DiscreteSpaces(
-            base.state_labels, base.mdp.action_labels, base.mdp.feasible[: states.count]
+            state_labels=base.state_labels,
+            action_labels=base.mdp.action_labels,
+            feasible=base.mdp.feasible[: states.count],
         )
-    feasible = np.ones((states.count, actions.count), bool)
     return DiscreteSpaces(
-        states.labels(), actions.labels(), feasible, None, states.observation, actions.starts[0]
+        state_labels=states.labels(),
+        action_labels=actions.labels(),
+        feasible=np.ones((states.count, actions.count), bool),
+        observation=states.observation,
+        first_action=actions.starts[0],
     )
 
 
@@ -132,25 +152,26 @@ def actions_of(source: gym.Env | MDP) -> tuple[Labels, np.ndarray | None]:
     return domain.action_labels, None if domain.feasible.all() else domain.feasible
 
 
-def layers(env: gym.Env) -> Iterator[Any]:
+def layers(env: gym.Env) -> Iterator[gym.Wrapper]:
     """The wrappers around an environment, from the outside in."""
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env
 
 
-def stack(env: gym.Env) -> list[Any]:
+def stack(env: gym.Env) -> list[gym.Env]:
     """The wrappers, from the outside in, and then the environment itself."""
     return [*layers(env), env.unwrapped]
 
 
 def keeps_numbering(env: gym.Env) -> bool:
     """Whether the wrappers of a `TabularEnv` leave its states and actions numbered as they were."""
-    base: Any = env.unwrapped
+    base = env.unwrapped
     states = numbering(env.observation_space)
     relabelling = (gym.ObservationWrapper, gym.ActionWrapper)
     return (
-        states is not None
+        isinstance(base, TabularEnv)
+        and states is not None
         and env.observation_space is base.observation_space
         and env.action_space is base.action_space
         and not any(isinstance(layer, relabelling) for layer in layers(env))
@@ -169,17 +190,28 @@ def is_watched(env: gym.Env) -> bool:
     return recorded or env.unwrapped.render_mode == "human"
 
 
-def time_limits(env: gym.Env) -> list[Any]:
+def time_limits(env: gym.Env) -> list[wrappers.TimeLimit]:
+    """The time limits around `env`, from the outside in."""
     return [layer for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]
 
 
 def time_limit(env: gym.Env) -> int | None:
     """The shortest time limit around `env`."""
+    # Gymnasium has no public name for the limit: `spec` is None unless `gym.make` made `env`.
     return min((layer._max_episode_steps for layer in time_limits(env)), default=None)
 
 
-def _known_kind(base: gym.Env) -> Any:
-    return next((kind for kind in (TabularEnv, *_TOY_TEXT_ACTIONS) if isinstance(base, kind)), None)
+def overrides(env: gym.Env, method: str, kind: type) -> bool:
+    """Whether a subclass, or an assignment to `env` itself, has replaced that method of `kind`."""
+    return getattr(getattr(env, method), "__func__", None) is not getattr(kind, method)
+
+
+def _known_kind(base: gym.Env) -> type | None:
+    """The class, among those whose `step` is known to follow its table, that `base` belongs to."""
+    for kind in (TabularEnv, *_TOY_TEXT_ACTIONS):
+        if isinstance(base, kind):
+            return kind
+    return None
 
 
 def _why_no_table(env: gym.Env) -> str | None:
@@ -189,16 +221,17 @@ def _why_no_table(env: gym.Env) -> str | None:
         if not only_watches(layer):
             return f"the wrapper {type(layer).__name__} may change its dynamics"
     base = env.unwrapped
-    kind = _known_kind(base)
-    if getattr(base, "hides", None):
-        return f"it hides {vars(base)['hides']}, so its observations are not Markov"
+    hidden = getattr(base, "hides", None)
+    if hidden:
+        return f"it hides {hidden}, so its observations are not Markov"
     if getattr(base, "fickle_passenger", False):
         return "P does not describe a fickle passenger"
     if isinstance(base, TabularEnv) and base.mdp is not base.stepped_mdp:
         return "its mdp was replaced after it was made; make a new TabularEnv instead"
+    kind = _known_kind(base)
     if kind is None:
         return None if hasattr(base, "P") else f"{type(base).__name__} has no P"
     for method in ("step", "reset"):
-        if getattr(getattr(base, method), "__func__", None) is not getattr(kind, method):
+        if overrides(base, method, kind):
             return f"{type(base).__name__} has its own {method}, which the table may not describe"
     return None

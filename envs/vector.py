@@ -1,25 +1,53 @@
 """Many copies of a tabular environment, stepped by one compiled call."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import cast
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.core import RenderFrame
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
 
 from .._util.errors import SojournError, unknown_name
-from .._util.jit import jit_entry
+from .._util.jit import Records, jit_entry
 from .._util.labels import position
-from .._util.random import stream
+from .._util.random import STREAM_WORDS, stream
 from .._util.validation import as_array, check_array, check_count
-from .sampler import Sampler, draw_outcome, draw_start, sampler
-from .suite.sepsis import _HiddenDiabetes
+from .sampler import SampledOutcome, Sampler, draw_outcome, draw_start, sampler
+from .suite.sepsis import HiddenDiabetes
 from .tabular_env import TabularEnv
+from .to_table import overrides
+
+Info = dict[str, object]
+
+_NO_LIMIT = -1  # as `gym.make` writes it
+_NOT_STARTED = -1
+_NO_COPY = -1
 
 
 class TabularVectorEnv(gym.vector.VectorEnv):
-    """Gives what `SyncVectorEnv` gives for the same seed, in each autoreset mode."""
+    """Gives what `SyncVectorEnv` gives for the same seed, in each autoreset mode.
+
+    Parameters
+    ----------
+    env : TabularEnv
+        With no wrapper, and no `step` or `reset` of its own.
+    num_envs : int
+    max_episode_steps : int, optional
+    autoreset_mode : AutoresetMode or str
+
+    Examples
+    --------
+    >>> from sojourn.envs import GridWorld
+    >>> copies = TabularVectorEnv(GridWorld(".SG", slip=0), num_envs=2)
+    >>> copies.reset(seed=0)
+    (array([1, 1]), {})
+    >>> states, rewards, terminated, truncated, info = copies.step([1, 3])  # right and left
+    >>> states, rewards
+    (array([2, 0]), array([1., 0.]))
+    """
 
     def __init__(
         self,
@@ -32,99 +60,168 @@ class TabularVectorEnv(gym.vector.VectorEnv):
         modes = [mode.value for mode in AutoresetMode]
         if getattr(autoreset_mode, "value", autoreset_mode) not in modes:
             raise unknown_name("autoreset_mode", autoreset_mode, modes)
-        self.num_envs = count = check_count("num_envs", num_envs, 1)
+        self.num_envs = check_count("num_envs", num_envs, 1)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = env.render_mode
         self.single_observation_space = env.observation_space
         self.single_action_space = env.action_space
-        self.observation_space = batch_space(env.observation_space, count)
-        self.action_space = batch_space(env.action_space, count)
-        self._env, self._table = env, sampler(env.mdp)
-        self._mdp = env.mdp
-        self._masks = None if env.mdp.feasible.all() else env.mdp.feasible.astype(np.int8)
-        unlimited = max_episode_steps in (None, -1)
-        self._limit = -1 if unlimited else check_count("max_episode_steps", max_episode_steps, 1)
-        self._streams = np.zeros((count, 4), np.uint64)
-        self._states = np.full(count, -1, np.int64)
-        self._elapsed = np.zeros(count, np.int64)
-        self._finished = np.zeros(count, bool)
-        self._started = False
+        self.observation_space = batch_space(env.observation_space, self.num_envs)
+        self.action_space = batch_space(env.action_space, self.num_envs)
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
-        count, options = len(self._states), options or {}
+        self._env = env
+        self._mdp = env.mdp
+        self._table = sampler(env.mdp)
+        self._masks = None if env.mdp.feasible.all() else env.mdp.feasible.astype(np.int8)
+        self._time_limit = _NO_LIMIT
+        if max_episode_steps not in (None, _NO_LIMIT):
+            self._time_limit = check_count("max_episode_steps", max_episode_steps, 1)
+
+        # By copy. Sizes are read from these, since users can assign to `num_envs`.
+        self._streams = np.zeros((self.num_envs, STREAM_WORDS), np.uint64)
+        self._states = np.full(self.num_envs, _NOT_STARTED, np.int64)
+        self._elapsed = np.zeros(self.num_envs, np.int64)
+        self._finished = np.zeros(self.num_envs, bool)
+        self._all_started = False
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: Mapping[str, object] | None = None,
+    ) -> tuple[np.ndarray, Info]:
+        """Start every copy, or those in `options["reset_mask"]`, in `options["state"]` if given."""
+        n_copies = len(self._states)
+        options = options or {}
         if isinstance(seed, int | np.integer):
             super().reset(seed=_checked_seed(seed))
-            seed = range(int(seed), int(seed) + count)
-        seeds = [None] * count if seed is None else [_checked_seed(each) for each in seed]
-        chosen = as_array("reset_mask", options.get("reset_mask", np.ones(count, bool))).copy()
-        if len(seeds) != count or chosen.shape != (count,) or chosen.dtype != bool:
-            raise SojournError(f"a list of seeds or a reset_mask needs {count} elements")
+            seed = range(int(seed), int(seed) + n_copies)
+        seeds = [None] * n_copies if seed is None else [_checked_seed(each) for each in seed]
+        chosen = as_array("reset_mask", options.get("reset_mask", self._every_copy())).copy()
+        if len(seeds) != n_copies or chosen.shape != (n_copies,) or chosen.dtype != bool:
+            raise SojournError(f"a list of seeds or a reset_mask needs {n_copies} elements")
+
         for copy in np.flatnonzero(chosen):
-            if seeds[copy] is not None or not self._streams[copy].any():
+            if seeds[copy] is not None or not self._streams[copy].any():  # or it has no stream yet
                 self._streams[copy] = stream(seeds[copy])
+        start = None
         if "state" in options:
-            self._states[chosen] = position("state", self._mdp.state_labels, options["state"])
-            self._elapsed[chosen], self._finished[chosen] = 0, False
-        else:
-            self._restart(chosen)
-        self._started = bool((self._states >= 0).all())
-        return self._observations(), self._info(np.zeros(count, bool), chosen)
+            start = position("state", self._mdp.state_labels, options["state"])
+        self._restart(chosen, start)
+        self._all_started = bool((self._states != _NOT_STARTED).all())
+        return self._observations(), self._info(np.zeros(n_copies, bool), chosen)
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        count, mode = len(self._states), self.autoreset_mode
-        if not self._started or (mode is AutoresetMode.DISABLED and self._finished.any()):
+    def step(
+        self, actions: ArrayLike
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
+        """Take one action in each copy."""
+        n_copies = len(self._states)
+        mode = self.autoreset_mode
+        if not self._all_started or (mode is AutoresetMode.DISABLED and self._finished.any()):
             raise gym.error.ResetNeeded("reset every new or finished copy before step")
-        actions = _whole_numbers(actions)
+        actions = _checked_actions(actions, n_copies)
         infeasible = None
-        if actions.shape != (count,):
-            raise SojournError(f"expected {count} actions, not an array of shape {actions.shape}")
         if self._masks is not None:
-            feasible = self._masks[self._states, actions % self._masks.shape[1]]
-            infeasible = (feasible == 0) & ~self._finished
-        rewards, flags = np.empty(count), np.empty((2, count), bool)
-        progress = self._streams, self._states, self._elapsed, self._finished
-        if (bad := _step(*self._table, *progress, self._limit, actions, rewards, flags)) >= 0:
-            raise SojournError(f"copy {bad}: action {actions[bad]} is outside the action space")
-        info = {} if infeasible is None else self._info(infeasible, np.ones(count, bool))
+            in_range = actions % self._mdp.n_actions  # `_step` refuses the others
+            infeasible = (self._masks[self._states, in_range] == 0) & ~self._finished
+
+        rewards = np.empty(n_copies)
+        terminated = np.empty(n_copies, bool)
+        truncated = np.empty(n_copies, bool)
+        table = self._table
+        refused = _step(
+            table.guide,
+            table.outcomes,
+            table.start_states,
+            table.start_cumulative,
+            self._time_limit,
+            actions,
+            self._streams,
+            self._states,
+            self._elapsed,
+            self._finished,
+            rewards,
+            terminated,
+            truncated,
+        )
+        if refused != _NO_COPY:
+            raise SojournError(
+                f"copy {refused}: action {actions[refused]} is outside the action space"
+            )
+
+        info: Info = {}
         if mode is AutoresetMode.SAME_STEP and self._finished.any():
-            info = self._restart_now(infeasible)
-        return self._observations(), rewards, flags[0], flags[1], info
+            info = self._restart_finished(infeasible)
+        elif infeasible is not None:
+            info = self._info(infeasible, self._every_copy())
+        return self._observations(), rewards, terminated, truncated, info
 
-    def render(self) -> Any:
-        return tuple(self._env.picture(state) for state in self._states.tolist())
+    def render(self) -> tuple[RenderFrame, ...]:
+        """A picture of each copy."""
+        pictures = tuple(self._env.picture(state) for state in self._states.tolist())
+        return cast("tuple[RenderFrame, ...]", pictures)  # Gymnasium leaves that type open
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_mdp": state["_env"].mdp, **state})
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
         for name in ("_streams", "_states", "_elapsed", "_finished"):
             vars(self)[name] = np.array(state[name])  # joblib may have mapped it read-only
 
+    def _every_copy(self) -> np.ndarray:
+        return np.ones(len(self._states), bool)
+
     def _observations(self) -> np.ndarray:
-        seen = len(self._env.state_labels)  # hidden variables are the leading digits of a state
-        return self._states.copy() if seen == self._mdp.n_states else self._states % seen
+        n_observations = len(self._env.state_labels)
+        if n_observations == self._mdp.n_states:
+            return self._states.copy()
+        return self._states % n_observations  # hidden variables are the leading digits of a state
 
-    def _restart(self, chosen: np.ndarray) -> None:
-        _draw_starts(self._table, self._streams, self._states, chosen)
-        self._elapsed[chosen], self._finished[chosen] = 0, False
+    def _restart(self, chosen: np.ndarray, start: int | None = None) -> None:
+        if start is None:
+            _draw_starts(self._table, self._streams, self._states, chosen)
+        else:
+            self._states[chosen] = start
+        self._elapsed[chosen] = 0
+        self._finished[chosen] = False
 
-    def _restart_now(self, infeasible: Any) -> dict[str, Any]:
-        ended, last = self._finished.copy(), np.full(self.num_envs, None, object)
-        last[ended] = self._observations()[ended].tolist()
-        final = {"final_obs": last, "final_info": self._info(infeasible, ended)}
+    def _restart_finished(self, infeasible: np.ndarray | None) -> Info:
+        """Restart within the step. The `info` that it returns keeps how each episode ended."""
+        ended = self._finished.copy()
+        final_observations = np.full(len(ended), None, object)
+        final_observations[ended] = self._observations()[ended].tolist()
+        final_info = self._info(infeasible, ended)
+
         self._restart(ended)
-        everyone = np.ones(self.num_envs, bool)
-        info = {} if infeasible is None else self._info(infeasible & ~ended, everyone)
-        return {**info, **final, "_final_obs": ended, "_final_info": ended.copy()}
+        info: Info = {}
+        if infeasible is not None:
+            info = self._info(infeasible & ~ended, self._every_copy())
+        return info | {
+            "final_obs": final_observations,
+            "final_info": final_info,
+            "_final_obs": ended,
+            "_final_info": ended.copy(),
+        }
 
-    def _info(self, infeasible: Any, given: np.ndarray) -> dict[str, Any]:
-        if self._masks is None:
+    def _info(self, infeasible: np.ndarray | None, reporting: np.ndarray) -> Info:
+        """As Gymnasium batches it: `_key` is the mask of the copies that report `key`."""
+        if self._masks is None or infeasible is None:
             return {}
         return {
-            "infeasible": infeasible & given,
-            "_infeasible": given.copy(),
-            "action_mask": self._masks[self._states] * given[:, None],
-            "_action_mask": given.copy(),
+            "infeasible": infeasible & reporting,
+            "_infeasible": reporting.copy(),
+            "action_mask": self._masks[self._states] * reporting[:, None],
+            "_action_mask": reporting.copy(),
         }
+
+
+def vectorize(
+    make: Callable[..., TabularEnv],
+    num_envs: int,
+    max_episode_steps: int | None = None,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    **settings: object,
+) -> TabularVectorEnv:
+    """Copies of `make(**settings)`, from the keywords that `gym.make_vec` passes on."""
+    return TabularVectorEnv(make(**settings), num_envs, max_episode_steps, autoreset_mode)
 
 
 def _check_steps_by_table(env: object) -> None:
@@ -133,9 +230,9 @@ def _check_steps_by_table(env: object) -> None:
         raise SojournError(f"TabularVectorEnv takes a bare TabularEnv, not {env}; {advice}")
     if env.mdp is not env.stepped_mdp:
         raise SojournError("the environment's mdp was replaced; make a new TabularEnv instead")
-    known = _HiddenDiabetes if isinstance(env, _HiddenDiabetes) else TabularEnv
+    known = HiddenDiabetes if isinstance(env, HiddenDiabetes) else TabularEnv
     for method in ("step", "reset", "info"):
-        if getattr(getattr(env, method), "__func__", None) is not getattr(known, method):
+        if overrides(env, method, known):
             raise SojournError(
                 f"{type(env).__name__} has its own {method}, which TabularVectorEnv would skip; "
                 f"{advice}"
@@ -150,23 +247,17 @@ def _checked_seed(seed: object) -> int | None:
     return int(seed)
 
 
-def _whole_numbers(actions: Any) -> np.ndarray:
+def _checked_actions(actions: ArrayLike, n_copies: int) -> np.ndarray:
+    """A new vector of integers, one for each copy."""
     given = actions if type(actions) is np.ndarray else as_array("actions", actions)
     if given.dtype.kind not in "iub":
         given = check_array("actions", given)
-        if not ((np.abs(given) < 2**62) & (given == np.floor(given))).all():
+        fits_int64 = np.abs(given) < 2**62
+        if not (fits_int64 & (given == np.floor(given))).all():
             raise SojournError(f"actions must be whole numbers, not {actions!r}")
+    if given.shape != (n_copies,):
+        raise SojournError(f"expected {n_copies} actions, not an array of shape {given.shape}")
     return given.astype(np.int64)
-
-
-def vectorize(
-    make: Callable[..., TabularEnv],
-    num_envs: int,
-    max_episode_steps: int | None = None,
-    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-    **settings: Any,
-) -> TabularVectorEnv:
-    return TabularVectorEnv(make(**settings), num_envs, max_episode_steps, autoreset_mode)
 
 
 @jit_entry
@@ -180,33 +271,42 @@ def _draw_starts(
 
 @jit_entry
 def _step(
+    # The fields of a Sampler. Python passes arrays to Numba faster singly than in a record.
     guide: np.ndarray,
-    outcomes: np.ndarray,
+    outcomes: Records[SampledOutcome],
     start_states: np.ndarray,
     start_cumulative: np.ndarray,
+    time_limit: int,
+    actions: np.ndarray,
+    # Each copy's progress, which this updates.
     streams: np.ndarray,
     states: np.ndarray,
     elapsed: np.ndarray,
     finished: np.ndarray,
-    limit: int,
-    actions: np.ndarray,
+    # The results, which this fills.
     rewards: np.ndarray,
-    flags: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
 ) -> int:
     """Step every copy, or return the first whose action is out of range and step none."""
-    table = Sampler(guide, outcomes, start_states, start_cumulative)  # arrays pass faster singly
+    table = Sampler(guide, outcomes, start_states, start_cumulative)
+    n_actions = guide.shape[1]
     for copy in range(len(states)):
-        if not finished[copy] and not 0 <= actions[copy] < guide.shape[1]:
+        if not finished[copy] and not 0 <= actions[copy] < n_actions:
             return copy
+
     for copy in range(len(states)):
-        if finished[copy]:
-            states[copy], elapsed[copy] = draw_start(table, streams[copy]), 0
-            rewards[copy], flags[0, copy] = 0.0, False
+        if finished[copy]:  # it spends this step on a reset, and its action is ignored
+            states[copy] = draw_start(table, streams[copy])
+            elapsed[copy] = 0
+            rewards[copy] = 0.0
+            terminated[copy] = False
         else:
             outcome = draw_outcome(table, states[copy], actions[copy], streams[copy])
-            states[copy], rewards[copy] = outcome.next_state, outcome.reward
-            flags[0, copy] = outcome.terminated
+            states[copy] = outcome.next_state
             elapsed[copy] += 1
-        flags[1, copy] = elapsed[copy] == limit
-        finished[copy] = flags[0, copy] or flags[1, copy]
-    return -1
+            rewards[copy] = outcome.reward
+            terminated[copy] = outcome.terminated
+        truncated[copy] = elapsed[copy] == time_limit
+        finished[copy] = terminated[copy] or truncated[copy]
+    return _NO_COPY

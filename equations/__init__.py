@@ -1,5 +1,6 @@
 """Every formula and update rule, as a small pure function. The compiled loops call these too."""
 
+from .discovery import eigenpurpose_reward
 from .planning import (
     Bounds,
     Occupancy,
@@ -23,6 +24,7 @@ __all__ = [
     "bellman_backup",
     "discounted_probability",
     "discounted_time",
+    "eigenpurpose_reward",
     "expected_duration",
     "forward_step",
     "fundamental_matrix",

@@ -1,6 +1,6 @@
 """Options found from the graph of states, given by an MDP or seen in rollouts."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import rustworkx
@@ -8,35 +8,139 @@ from scipy import linalg, sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import eigsh
 
-from .._util.csr import CSR, Sparse
+from .._util.csr import CSR, Sparse, as_sparse
 from .._util.errors import SojournError
 from .._util.validation import check_count, check_number
 from ..core.counts import count_transitions, fitted_mdp
 from ..core.mdp import MDP
 from ..core.option import Option
 from ..core.trajectories import Rollouts
+from ..equations.discovery import eigenpurpose_reward
 from ..planners.solvers import BellmanProblem, solve_bellman
-from .subgoals import subgoal
+from .subgoals import check_subgoal_gamma, subgoal
 
 MAX_BETWEENNESS_STATES = 50_000
+_BETWEENNESS_DECIMALS = 10  # threads add up in any order, so scores are rounded to be compared
+
+_LARGEST_EIGENOPTION_GAMMA = 0.9999
+_VALUE_TOLERANCE = 1e-9
+_MOST_DENSE_STATES = 1500  # up to here, the dense eigensolver is quick
+_SHIFT = -1e-9  # just below the eigenvalue 0, so that the shifted Laplacian can be inverted
+_CLEARLY_NOT_ZERO = 1e-8  # of an entry of a unit vector
+
+
+class Spectrum(NamedTuple):
+    """Eigenvalues [n] in rising order, and their unit eigenvectors as columns [S,n]."""
+
+    values: np.ndarray
+    vectors: np.ndarray
 
 
 def eigenoptions(source: MDP | Rollouts, count: int = 8, gamma: float = 0.9) -> list[Option]:
     """Options that climb the smoothest eigenvectors of the normalised Laplacian, in both signs.
 
-    Each is greedy for the reward e(s') − e(s), and stops where no action gains by it. This is the
+    Each is greedy for the reward e(s′) − e(s), and stops where no action gains by it. This is the
     method of Machado, Bellemare and Bowling (2017), without the first eigenvector of each connected
     part, which only reflects degrees.
+
+    Parameters
+    ----------
+    source : MDP or Rollouts
+        Two states are joined if a step can lead, or was seen to lead, from either to the other.
+    count : int
+        The number of options. Each eigenvector gives two.
+    gamma : float
+        The discount of the intrinsic reward.
+
+    Returns
+    -------
+    list of Option
+        The smoothest first. "+" is the sign whose first entry other than 0 is positive.
+
+    Examples
+    --------
+    >>> from sojourn.envs import GridWorld
+    >>> [option.name for option in eigenoptions(GridWorld("......").mdp, count=3)]
+    ['eigenvector 1+', 'eigenvector 1−', 'eigenvector 2+']
     """
-    mdp, graph = _state_graph(source)
-    count, gamma = check_count("count", count, 1), check_number("gamma", gamma, 0, 0.9999)
-    vectors = laplacian_eigenvectors(graph, (count + 1) // 2)[1]
-    if 2 * vectors.shape[1] < count:
-        raise SojournError(f"this graph has only {2 * vectors.shape[1]} eigenoptions, not {count}")
-    return [
-        _climb(mdp, vectors[:, i // 2] * (-1) ** i, gamma, f"eigenvector {i // 2 + 1}{'+−'[i % 2]}")
-        for i in range(count)
-    ]
+    mdp = _as_mdp(source)
+    count = check_count("count", count, 1)
+    gamma = check_number("gamma", gamma, 0, _LARGEST_EIGENOPTION_GAMMA)
+    vectors = laplacian_eigenvectors(_state_graph(mdp), (count + 1) // 2).vectors
+
+    purposes = {}
+    for number, vector in enumerate(vectors.T, start=1):
+        purposes[f"eigenvector {number}+"] = vector
+        purposes[f"eigenvector {number}−"] = -vector
+    if len(purposes) < count:
+        raise SojournError(f"this graph has only {len(purposes)} eigenoptions, not {count}")
+    return [_eigenoption(mdp, purposes[name], gamma, name) for name in list(purposes)[:count]]
+
+
+def _eigenoption(mdp: MDP, eigenvector: np.ndarray, gamma: float, name: str) -> Option:
+    """Solve the MDP with the intrinsic reward and one more choice: to stop, which is worth 0."""
+    e = eigenvector / np.abs(eigenvector).max()  # so that the tolerance means the same on any map
+
+    # Each state's first choice is to stop, written as the action −1.
+    can_stop = np.ones(mdp.n_states, bool)
+    state, column = np.nonzero(np.column_stack([can_stop, mdp.feasible]))
+    action = column - 1
+    is_action = action >= 0
+    pair = state * mdp.n_actions + np.maximum(action, 0)  # stopping borrows a row, times 0
+
+    expected_next = mdp.outcomes.matvec(e)[pair]
+    reward = is_action * eigenpurpose_reward(e[state], expected_next)
+    transition = as_sparse(sparse.diags_array(gamma * is_action) @ mdp.transition[pair])
+    problem = BellmanProblem.of(
+        node=state,
+        reward=reward,
+        kill_probability=1 - transition.sum(axis=1),
+        transition=CSR.of(transition),
+    )
+    best = solve_bellman(problem, _VALUE_TOLERANCE)
+
+    # It starts and runs where some action is surely worth more than stopping.
+    running = is_action[best.choice] & (best.v > 2 * _VALUE_TOLERANCE)
+    policy = np.where(running, action[best.choice], mdp.feasible.argmax(axis=1))
+    return Option(policy=policy, termination=1.0 - running, initiation=running, name=name)
+
+
+def laplacian_eigenvectors(graph: Sparse, count: int) -> Spectrum:
+    """The lowest `count` positive eigenvalues of D^(−1/2) (D − W) D^(−1/2), or all that it has.
+
+    W is `graph`, and D holds its degrees. The vectors are 0 in any state with no edge.
+    """
+    n_states = graph.shape[0]
+    linked = np.flatnonzero(np.diff(graph.indptr))
+    adjacency = as_sparse(graph[linked][:, linked])
+    n_zeros, _ = csgraph.connected_components(adjacency)  # each part has one eigenvalue of 0
+    count = min(count, len(linked) - n_zeros)
+    if count <= 0:
+        return Spectrum(values=np.empty(0), vectors=np.empty((n_states, 0)))
+
+    laplacian = as_sparse(csgraph.laplacian(adjacency, normed=True))
+    lowest = _lowest_eigenvectors(laplacian, n_zeros + count)
+    vectors = np.zeros((n_states, count))
+    vectors[linked] = _with_positive_lead(lowest.vectors[:, n_zeros:])
+    return Spectrum(values=lowest.values[n_zeros:], vectors=vectors)
+
+
+def _lowest_eigenvectors(laplacian: Sparse, count: int) -> Spectrum:
+    size = laplacian.shape[0]
+    if size <= max(_MOST_DENSE_STATES, 2 * count):
+        values, vectors = linalg.eigh(laplacian.toarray(), subset_by_index=(0, count - 1))
+    else:
+        start = np.random.default_rng(0).random(size)  # fixed, so that results repeat
+        values, vectors = eigsh(laplacian.tocsc(), count, sigma=_SHIFT, v0=start)
+    order = np.argsort(values)
+    return Spectrum(values=values[order], vectors=vectors[:, order])
+
+
+def _with_positive_lead(vectors: np.ndarray) -> np.ndarray:
+    """A solver may give either sign, so make each column's first entry other than 0 positive."""
+    lead_row = np.argmax(np.abs(vectors) > _CLEARLY_NOT_ZERO, axis=0)
+    lead = vectors[lead_row, np.arange(vectors.shape[1])]
+    return vectors * np.sign(lead)
 
 
 def betweenness(
@@ -44,82 +148,84 @@ def betweenness(
 ) -> list[Option]:
     """An option to each state that lies on more shortest paths than any of its neighbours.
 
-    These are the subgoals of Şimşek and Barto (2008), most central first, and at most `count` of
-    them. Each option runs within `radius` moves of its subgoal, by default anywhere.
+    These are the subgoals of Şimşek and Barto (2008), with every path weighted alike. The
+    betweenness of v sums, over pairs of other states, the share of their shortest paths through v.
+
+    Parameters
+    ----------
+    source : MDP or Rollouts
+        Two states are joined if a step can lead, or was seen to lead, from either to the other.
+    count : int, optional
+        The most options to return.
+    gamma : float
+        As in `subgoal`, which plans each option.
+    radius : int, optional
+        Each option runs within this many moves of its subgoal; by default, anywhere.
+
+    Returns
+    -------
+    list of Option
+        The most central first.
+
+    Examples
+    --------
+    >>> from sojourn.envs import GridWorld
+    >>> betweenness(GridWorld(".....").mdp)
+    [Option(name='to (0,2)')]
     """
-    mdp, graph = _state_graph(source)
-    gamma = check_number("gamma", gamma, 1e-6, 1 - 1e-6)
+    mdp = _as_mdp(source)
+    gamma = check_subgoal_gamma(gamma)
+    if count is not None:
+        count = check_count("count", count, 1)
+    most_moves = np.inf if radius is None else check_count("radius", radius, 1)
     if mdp.n_states > MAX_BETWEENNESS_STATES:
         raise SojournError(
             f"betweenness takes quadratic time, and stops at {MAX_BETWEENNESS_STATES:,} states"
         )
-    network, edges = rustworkx.PyGraph(), sparse.triu(graph).tocoo()
-    network.add_nodes_from(range(mdp.n_states))
+
+    graph = _state_graph(mdp)
+    found = []
+    for peak in _local_maxima(graph, _betweenness_centrality(graph))[:count]:
+        distance = csgraph.dijkstra(graph, indices=[peak], limit=most_moves, min_only=True)
+        found.append(subgoal(mdp, target={peak}, gamma=gamma, region=np.isfinite(distance)))
+    return found
+
+
+def _betweenness_centrality(graph: Sparse) -> np.ndarray:
+    states = range(graph.shape[0])
+    edges = sparse.triu(graph).tocoo()
+    network = rustworkx.PyGraph()
+    network.add_nodes_from(states)
     network.add_edges_from_no_data(list(zip(edges.row.tolist(), edges.col.tolist(), strict=True)))
     centrality = rustworkx.betweenness_centrality(network)
-    # Threads add up in any order, so round before comparing.
-    score = np.round([centrality[state] for state in range(mdp.n_states)], 10)
-    peaks = np.flatnonzero(score > graph.multiply(score).max(axis=1).toarray().ravel())
-    peaks = peaks[np.argsort(-score[peaks], kind="stable")]
-    reach = np.inf if radius is None else check_count("radius", radius, 1)
-    return [
-        subgoal(
-            mdp,
-            {peak},
-            gamma,
-            region=np.isfinite(csgraph.dijkstra(graph, indices=peak, limit=reach)),
-        )
-        for peak in peaks[: None if count is None else check_count("count", count, 1)]
-    ]
+    return np.round([centrality[state] for state in states], _BETWEENNESS_DECIMALS)
 
 
-def laplacian_eigenvectors(graph: Sparse, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest `count` positive eigenvalues of the normalised Laplacian, and their vectors."""
-    linked = np.flatnonzero(np.diff(graph.indptr))
-    count = min(count, len(linked))
-    graph, vectors = graph[linked][:, linked], np.zeros((graph.shape[0], count))
-    parts = csgraph.connected_components(graph)[0]
-    wanted = min(parts + count, len(linked))
-    if wanted <= parts:
-        return np.empty(0), vectors[:, :0]
-    laplacian: Any = csgraph.laplacian(graph, normed=True)
-    if len(linked) <= max(1500, 2 * wanted):
-        values, found = linalg.eigh(laplacian.toarray(), subset_by_index=(0, wanted - 1))
-    else:
-        start = np.random.default_rng(0).random(len(linked))
-        values, found = eigsh(laplacian.tocsc(), wanted, sigma=-1e-9, v0=start)
-    order = np.argsort(values)[parts:]
-    found = found[:, order]
-    signs = np.sign(found[np.argmax(np.abs(found) > 1e-8, axis=0), np.arange(len(order))])
-    vectors[linked, : len(order)] = found * signs
-    return values[order], vectors[:, : len(order)]
+def _local_maxima(graph: Sparse, score: np.ndarray) -> list[int]:
+    """The states that score above 0 and above all their neighbours, the highest first."""
+    state, neighbour = graph.nonzero()
+    best_neighbour = np.zeros(len(score))
+    np.maximum.at(best_neighbour, state, score[neighbour])
+    peaks = np.flatnonzero(score > best_neighbour)
+    return peaks[np.argsort(-score[peaks], kind="stable")].tolist()
 
 
-def _state_graph(source: MDP | Rollouts) -> tuple[MDP, Sparse]:
-    """The MDP, and which of its states one step joins, in either direction."""
+def _as_mdp(source: object) -> MDP:
+    if isinstance(source, MDP):
+        return source
     if isinstance(source, Rollouts):
         steps, domain = source.require_steps("finding options")
-        source = fitted_mdp(count_transitions(steps, domain), domain)
-    if not isinstance(source, MDP):
-        raise SojournError(f"source must be an MDP or Rollouts, not {type(source).__name__}")
-    moves = source.outcomes.to_sparse().tocoo()
-    state, to = moves.row // source.n_actions, moves.col
-    ends = np.array([state, to], np.int32)[:, state != to]
-    shape = source.n_states, source.n_states
-    graph = sparse.csr_array((np.ones(ends.shape[1]), (ends[0], ends[1])), shape=shape)
-    joined: Sparse = (graph + graph.T) > 0
-    return source, joined.astype(float).tocsr()
+        return fitted_mdp(count_transitions(steps, domain), domain)
+    raise SojournError(f"source must be an MDP or Rollouts, not {type(source).__name__}")
 
 
-def _climb(mdp: MDP, height: np.ndarray, gamma: float, name: str) -> Option:
-    height = height / np.abs(height).max()
-    # Column 0 is to stop, which is worth 0, and the others are the actions.
-    state, column = np.nonzero(np.column_stack([np.ones(mdp.n_states, bool), mdp.feasible]))
-    acts, pairs = column > 0, state * mdp.n_actions + np.maximum(column - 1, 0)
-    gain = acts * (mdp.outcomes.matvec(height)[pairs] - height[state])
-    moves = sparse.diags_array(gamma * acts) @ mdp.transition[pairs]
-    problem = BellmanProblem.of(state, gain, 1 - moves.sum(axis=1), CSR.of(moves))
-    best = solve_bellman(problem, 1e-9, str)
-    running = (best.v > 2e-9) & acts[best.choice]
-    policy = np.where(running, column[best.choice] - 1, mdp.feasible.argmax(axis=1))
-    return Option(policy, 1.0 - running, running, name=name)
+def _state_graph(mdp: MDP) -> Sparse:
+    """The adjacency matrix W: 1 where a step joins two different states, in either direction."""
+    pair, next_state = mdp.outcomes.to_sparse().nonzero()
+    state = pair // mdp.n_actions
+    moves = state != next_state
+    edges = (state[moves].astype(np.int32), next_state[moves].astype(np.int32))
+    directed = sparse.csr_array((np.ones(moves.sum()), edges), shape=(mdp.n_states, mdp.n_states))
+    graph = as_sparse(directed + directed.T)
+    graph.data[:] = 1.0
+    return graph

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -26,10 +25,23 @@ from .subgoals import subgoal
 def standard(env: gym.Env) -> list[Option]:
     """The usual set for a known environment: its primitives and then its longer options.
 
-    Monitoring has only its plans, and a table with nothing longer has only its primitives.
+    Parameters
+    ----------
+    env : gymnasium.Env
+        One of ours, a `TabularEnv`, or a toy-text environment with `P`.
+
+    Returns
+    -------
+    list of Option
+        Monitoring has only its plans, and a table with nothing longer has only its primitives.
+
+    Examples
+    --------
+    >>> len(standard(gym.make("sojourn/FourRooms-v0")))  # four moves, and two doors to each room
+    12
     """
-    base: Any = getattr(env, "unwrapped", None)
-    if isinstance(env, gym.Wrapper) and any(isinstance(w, OptionsWrapper) for w in layers(env)):
+    base = getattr(env, "unwrapped", None)
+    if any(isinstance(layer, OptionsWrapper) for layer in layers(env)):
         raise SojournError(
             "the actions of an OptionsWrapper are options, and it has no standard ones over them; "
             "start from primitives(env)"
@@ -39,20 +51,31 @@ def standard(env: gym.Env) -> list[Option]:
     if isinstance(base, TaxiEnv):
         return primitives(toy_text_mdp(base)) + navigation(base)
     if isinstance(base, Sepsis):
-        return [_first_states(o, len(base.state_labels)) for o in _sepsis_options(base.mdp)]
+        n_observed = len(base.state_labels)
+        return [_over_first_states(option, n_observed) for option in _sepsis_options(base.mdp)]
     if isinstance(base, ICUSepsis):
         return _icu_options(base)
     if isinstance(base, Dosing):
         return _dosing_options(base.mdp)
     if isinstance(base, Monitoring):
         return _monitoring_options(base.mdp)
-    if isinstance(base, TabularEnv) or hasattr(base, "P"):
+    if isinstance(base, TabularEnv) or (base is not None and hasattr(base, "P")):
         return primitives(base)
     raise SojournError(f"{env} has no standard options; build some, starting from primitives(env)")
 
 
 def navigation(env: gym.Env) -> list[Option]:
-    """For Gymnasium's Taxi: drive to each of the four stands, from anywhere else."""
+    """For Gymnasium's Taxi: drive to each of the four stands, from anywhere else.
+
+    Parameters
+    ----------
+    env : gymnasium.Env
+
+    Returns
+    -------
+    list of Option
+        To red, green, yellow and blue, each by a shortest path.
+    """
     taxi = getattr(env, "unwrapped", None)
     if not isinstance(taxi, TaxiEnv):
         raise SojournError(f"navigation needs Gymnasium's Taxi, not {env}")
@@ -67,75 +90,106 @@ def navigation(env: gym.Env) -> list[Option]:
 def unsupported_share(env: gym.Env, options: Sequence[Option]) -> pd.Series:
     """For ICU-Sepsis: the share of each option's running time on pairs with no data behind them.
 
-    It is the mean over the admission states in which the option may start.
+    Parameters
+    ----------
+    env : gymnasium.Env
+    options : sequence of Option
+
+    Returns
+    -------
+    Series
+        By option, the mean over the admission states in which it may start; NaN if there is none.
     """
     icu = getattr(env, "unwrapped", None)
     if not isinstance(icu, ICUSepsis):
         raise SojournError(f"unsupported_share needs sojourn/ICUSepsis-v0, not {env}")
     share = np.ma.masked_invalid(time_share(icu.mdp, options, ~icu.admissible))
-    mean: Any = np.ma.average(share, axis=0, weights=icu.mdp.initial)
-    return pd.Series(
-        mean.filled(np.nan), as_index(option_labels(options), "option"), name="unsupported"
-    )
+    mean = np.ma.average(share, axis=0, weights=icu.mdp.initial)
+    index = as_index(option_labels(options), name="option")
+    return pd.Series(np.ma.filled(mean, np.nan), index, name="unsupported")
 
 
 def _sepsis_options(mdp: MDP) -> list[Option]:
-    courses = {
+    longest = 5
+    signs_treated = {
         "antibiotics": ["heart_rate"],
         "ventilation": ["oxygen"],
         "vasopressors": ["pressure"],
         "antibiotics + ventilation": ["heart_rate", "oxygen"],
     }
-    return [
-        *primitives(mdp),
-        *(
-            protocol(mdp, give, dict.fromkeys(signs, "normal"), 5)
-            for give, signs in courses.items()
-        ),
-        protocol(
-            mdp,
-            "nothing",
-            lambda patients: (patients[list(VITALS)] != "normal").sum(axis=1) >= 2,
-            5,
-            name="watch until two signs are abnormal (at most 5)",
-        ),
+    courses = [
+        protocol(mdp, treatment, until=dict.fromkeys(signs, "normal"), max_steps=longest)
+        for treatment, signs in signs_treated.items()
     ]
+    watch = protocol(
+        mdp,
+        "nothing",
+        until=lambda patients: (patients[list(VITALS)] != "normal").sum(axis=1) >= 2,
+        max_steps=longest,
+        name=f"watch until two signs are abnormal (at most {longest})",
+    )
+    return [*primitives(mdp), *courses, watch]
 
 
-def _first_states(option: Option, count: int) -> Option:
+def _over_first_states(option: Option, count: int) -> Option:
     """The option over the first `count` states: those that remain when diabetes is hidden."""
-    parts = {name: getattr(option, name) for name in ("policy", "termination", "initiation")}
-    return replace(option, **{name: part[:count] for name, part in parts.items() if np.ndim(part)})
+    shortened = {}
+    for name in ("policy", "termination", "initiation"):
+        part = getattr(option, name)
+        if np.ndim(part):
+            shortened[name] = part[:count]
+    return replace(option, **shortened)
 
 
 def _icu_options(env: ICUSepsis) -> list[Option]:
-    sofa = env.mdp.variables["sofa"].to_numpy()
-    settled = sofa < 6
-    return [
-        *primitives(env.mdp),
-        Option(
-            env.clinician_policy, settled, timeout=6, name="usual care until SOFA < 6 (at most 6)"
-        ),
-        Option(env.clinician_policy.argmax(axis=1), 0.0, timeout=3, name="commonest doses for 3"),
-        Option(0, ~settled, timeout=6, name="lowest doses until SOFA ≥ 6 (at most 6)"),
-    ]
+    settled = env.mdp.variables["sofa"].to_numpy() < 6
+    usual_care = Option(
+        policy=env.clinician_policy,
+        termination=settled,
+        timeout=6,
+        name="usual care until SOFA < 6 (at most 6)",
+    )
+    commonest_doses = Option(
+        policy=env.clinician_policy.argmax(axis=1),
+        termination=0.0,
+        timeout=3,
+        name="commonest doses for 3",
+    )
+    lowest_doses = Option(
+        policy=0, termination=~settled, timeout=6, name="lowest doses until SOFA ≥ 6 (at most 6)"
+    )
+    return [*primitives(env.mdp), usual_care, commonest_doses, lowest_doses]
 
 
 def _dosing_options(mdp: MDP) -> list[Option]:
     lower = ["standard", "low", "rest"]
-    return [
-        *primitives(mdp),
-        protocol(mdp, "high", {"toxicity": [2, 3, 4]}, 3, fallback=lower, name="induction"),
-        protocol(mdp, "standard", {"tumour": [0, 1]}, fallback=lower, name="standard to response"),
-        protocol(mdp, "low", {"tumour": [3, 4, 5]}, fallback="rest", name="maintenance"),
-    ]
+    induction = protocol(
+        mdp, "high", until={"toxicity": [2, 3, 4]}, max_steps=3, fallback=lower, name="induction"
+    )
+    to_response = protocol(
+        mdp, "standard", until={"tumour": [0, 1]}, fallback=lower, name="standard to response"
+    )
+    maintenance = protocol(
+        mdp, "low", until={"tumour": [3, 4, 5]}, fallback="rest", name="maintenance"
+    )
+    return [*primitives(mdp), induction, to_response, maintenance]
 
 
 def _monitoring_options(mdp: MDP) -> list[Option]:
+    """Each plan is set at a visit, and then waits for the next."""
     at_visit = mdp.variables["weeks_to_visit"].to_numpy() == 0
+    wait = mdp.action_labels.index("wait")
     plans = [
-        Option(action * at_visit, at_visit, at_visit, name=str(label))
+        Option(
+            policy=np.where(at_visit, action, wait),
+            termination=at_visit,
+            initiation=at_visit,
+            name=str(label),
+        )
         for action, label in enumerate(mdp.action_labels)
-        if action
+        if action != wait
     ]
-    return [*plans, Option(0, at_visit, ~at_visit, name="wait for the visit")]
+    waiting = Option(
+        policy=wait, termination=at_visit, initiation=~at_visit, name="wait for the visit"
+    )
+    return [*plans, waiting]

@@ -1,59 +1,110 @@
 """A course of treatment with dose limits. Invented for methods research, not for care."""
 
-from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ..._util.validation import check_count
 from ...core.mdp import MDP
+from ...core.mdp_tables import OutcomeColumns, broadcast_columns
 from ..tabular_env import TabularEnv
 
-_DOSES = ("rest", "low", "standard", "high")
-_SHRINKS = (0.0, 0.35, 0.6, 0.8)  # by dose: the chance that the tumour falls a level
-_GROWS = (0.5, 0.15, 0.05, 0.0)
-_POISONS = (0.0, 0.1, 0.4, 0.9)  # the chance that toxicity rises a level; it never falls
-_TOLERATED = (4, 3, 2, 2)  # the highest toxicity at which each dose may be given
-_TUMOUR_LEVELS, _TOXICITY_LEVELS = 6, 5
+
+class _Dose(NamedTuple):
+    """One cycle's effects, each the probability of moving one level, and when it may be given."""
+
+    shrinks: float  # the tumour falls
+    grows: float  # the tumour rises
+    poisons: float  # toxicity rises, independently; it never falls
+    max_toxicity: int
+    min_tumour: int
+
+
+_DOSES = {
+    "rest": _Dose(shrinks=0.0, grows=0.5, poisons=0.0, max_toxicity=4, min_tumour=0),
+    "low": _Dose(shrinks=0.35, grows=0.15, poisons=0.1, max_toxicity=3, min_tumour=0),
+    "standard": _Dose(shrinks=0.6, grows=0.05, poisons=0.4, max_toxicity=2, min_tumour=1),
+    "high": _Dose(shrinks=0.8, grows=0.0, poisons=0.9, max_toxicity=2, min_tumour=1),
+}
+_TUMOUR_LEVELS = 6
+_TOXICITY_LEVELS = 5
+_FIRST_TUMOUR = 4
+_MOST_CYCLES = 1000
 
 
 class Dosing(TabularEnv):
-    """`cycles` doses, then a terminal reward for a small tumour and little toxicity.
+    """A course of doses, then a terminal reward for a small tumour and little toxicity.
 
     Each level that the tumour falls pays 1, and each level that it grows costs 1. The highest
     dose is best for that, but its toxicity never clears and rules out later doses. After a
-    complete response only rest and the low dose are feasible. The cycle is part of the state.
+    complete response only rest and the low dose are feasible.
+
+    Parameters
+    ----------
+    cycles : int
+        The number of doses. The cycle is part of the state.
+    render_mode : {"ansi", "rgb_array"}, optional
+
+    Examples
+    --------
+    >>> Dosing(cycles=2).mdp
+    MDP(90 states, 4 actions)
     """
 
     def __init__(self, cycles: int = 8, render_mode: str | None = None) -> None:
-        self.horizon = check_count("cycles", cycles, 1, 1000)
+        self.horizon = check_count("cycles", cycles, 1, _MOST_CYCLES)
         super().__init__(_dosing_mdp(self.horizon), render_mode)
 
 
 def terminal_reward(tumour: np.ndarray, toxicity: np.ndarray) -> np.ndarray:
+    """What the end of the course pays."""
     return 10.0 - 2.0 * tumour - 0.5 * toxicity**2
 
 
+def _effects(dose: _Dose) -> list[tuple[int, int, float]]:
+    """Each (change in the tumour, change in toxicity, probability)."""
+    tumour = {-1: dose.shrinks, 0: 1 - dose.shrinks - dose.grows, 1: dose.grows}
+    toxicity = {0: 1 - dose.poisons, 1: dose.poisons}
+    return [
+        (tumour_change, toxicity_change, tumour[tumour_change] * toxicity[toxicity_change])
+        for tumour_change in tumour
+        for toxicity_change in toxicity
+    ]
+
+
 def _dosing_mdp(cycles: int) -> MDP:
-    shape = cycles + 1, _TUMOUR_LEVELS, _TOXICITY_LEVELS
-    cycle, tumour, toxicity = np.indices(shape).reshape(3, -1)
-    entries = []
-    for dose, change, poisoned in product(range(len(_DOSES)), (-1, 0, 1), (0, 1)):
-        allowed = (cycle < cycles) & (toxicity <= _TOLERATED[dose]) & ((tumour > 0) | (dose <= 1))
-        response = (_SHRINKS[dose], 1 - _SHRINKS[dose] - _GROWS[dose], _GROWS[dose])[change + 1]
-        chance = response * (_POISONS[dose] if poisoned else 1 - _POISONS[dose])
-        after = cycle[allowed] + 1, tumour[allowed] + change, toxicity[allowed] + poisoned
-        to = np.ravel_multi_index(after, shape, mode="clip")
-        last = (cycle[to] == cycles) * terminal_reward(tumour[to], toxicity[to])
-        reward = tumour[allowed] - tumour[to] + last
-        entries.append(np.broadcast_arrays(np.flatnonzero(allowed), dose, chance, to, reward))
-    state, action, chance, to, reward = map(np.concatenate, zip(*entries, strict=True))
+    shape = (cycles + 1, _TUMOUR_LEVELS, _TOXICITY_LEVELS)
+    cycle, tumour, toxicity = np.indices(shape).reshape(len(shape), -1)
+    is_over = cycle == cycles
+    reward_on_entry = is_over * terminal_reward(tumour, toxicity)
+
+    blocks = []
+    for action, dose in enumerate(_DOSES.values()):
+        feasible = ~is_over & (toxicity <= dose.max_toxicity) & (tumour >= dose.min_tumour)
+        state = np.flatnonzero(feasible)
+        for tumour_change, toxicity_change, probability in _effects(dose):
+            after = (
+                cycle[state] + 1,
+                tumour[state] + tumour_change,
+                toxicity[state] + toxicity_change,
+            )
+            next_state = np.ravel_multi_index(after, shape, mode="clip")  # no level past the last
+            block = broadcast_columns(
+                state=state,
+                action=action,
+                probability=probability,
+                next_state=next_state,
+                reward=tumour[state] - tumour[next_state] + reward_on_entry[next_state],
+                terminated=False,
+            )
+            blocks.append(block)
+
     return MDP.from_columns(
-        *(state, action, chance, to, reward, False),
+        **OutcomeColumns.concatenate(blocks)._asdict(),
         n_states=len(cycle),
-        initial=(cycle == 0) & (tumour == 4) & (toxicity == 0),
-        terminal=cycle == cycles,
-        state_labels=[f"cycle {c}, tumour {t}, toxicity {x}" for c, t, x in np.ndindex(shape)],
-        action_labels=_DOSES,
-        variables=pd.DataFrame({"cycle": cycle, "tumour": tumour, "toxicity": toxicity}),
+        initial=(cycle == 0) & (tumour == _FIRST_TUMOUR) & (toxicity == 0),
+        terminal=is_over,
+        state_labels=["cycle {}, tumour {}, toxicity {}".format(*row) for row in np.ndindex(shape)],
+        action_labels=list(_DOSES),
+        variables={"cycle": cycle, "tumour": tumour, "toxicity": toxicity},
     )

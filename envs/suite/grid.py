@@ -1,51 +1,68 @@
 """Gridworlds from ASCII maps."""
 
-import textwrap
 from os import PathLike
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 
 from ..._util.errors import SojournError
 from ..._util.frozen import freeze
 from ..._util.text import read_text
-from ..._util.validation import check_count, check_number
+from ..._util.validation import check_number
 from ...core.mdp import MDP
 from ..rendering import grid_image, grid_text
 from ..tabular_env import TabularEnv
+from . import maps
+from .maps import FLOOR, GOAL, PIT, START, WALL, MapLike
 
+# Each action's change in (row, column).
 MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
-MAX_CELLS = 4_000_000
 
-FOUR_ROOMS = """
-    #############
-    #S....#.....#
-    #.....#.....#
-    #...........#
-    #.....#.....#
-    #.....#.....#
-    ##.####.....#
-    #.....###.###
-    #.....#.....#
-    #.....#.....#
-    #...........#
-    #.....#.....#
-    #############
-"""
+
+class GridSettings(TypedDict, total=False):
+    """The keywords of `GridWorld` that do not give its map."""
+
+    slip: float
+    step_cost: float
+    goal_reward: float
+    pit_reward: float
+    render_mode: str | None
 
 
 class GridWorld(TabularEnv):
-    """Any map, given as `layout` or read from `map_file`; four rooms with a goal by default.
+    """Any map; by default, four rooms with a goal in the east hallway.
 
     `#` is a wall, `.` floor, `S` a start, `G` a goal and `X` a pit. Without a start, episodes
-    begin on any floor cell. A move goes astray with chance `slip`, shared among the other three
-    ways, and a wall or the map's edge keeps you in place. Every step costs `step_cost`. Entering
-    a goal or a pit also pays its reward and ends the episode. States are numbered row by row.
+    begin on any floor cell. A wall or the map's edge keeps you in place. States are numbered row
+    by row.
+
+    Parameters
+    ----------
+    layout : str or list of rows, optional
+    map_file : path, optional
+        A text file to read the layout from instead.
+    slip : float
+        The probability that a move goes astray, shared among the other three directions.
+    step_cost : float
+        Paid at every step.
+    goal_reward, pit_reward : float
+        Paid on entering one, which ends the episode.
+    render_mode : {"ansi", "rgb_array"}, optional
+
+    Attributes
+    ----------
+    cells : ndarray, shape (S, 2)
+        The row and column of each state.
+
+    Examples
+    --------
+    >>> GridWorld("S.G", slip=0).mdp.listed_outcomes("(0,1)", "right")
+    [(1.0, 2, 1.0, True)]
     """
 
     def __init__(
         self,
-        layout: Any = None,
+        layout: MapLike | None = None,
         *,
         map_file: str | PathLike[str] | None = None,
         slip: float = 1 / 3,
@@ -54,150 +71,147 @@ class GridWorld(TabularEnv):
         pit_reward: float = -1.0,
         render_mode: str | None = None,
     ) -> None:
-        if layout is not None and map_file is not None:
-            raise SojournError("give either layout or map_file, not both")
-        if layout is None:
-            layout = _with_goal(FOUR_ROOMS, (7, 9)) if map_file is None else read_text(map_file)
-        self.layout = freeze(parse_map(layout))
-        self.cells = freeze(np.argwhere(self.layout != "#"))
+        if map_file is not None:
+            if layout is not None:
+                raise SojournError("give either layout or map_file, not both")
+            layout = read_text(map_file)
+        elif layout is None:
+            layout = maps.with_goal(maps.FOUR_ROOMS, maps.EAST_HALLWAY)
+        self.layout = freeze(maps.parse_map(layout))
+        self.cells = freeze(np.argwhere(self.layout != WALL))
         self.slip = check_number("slip", slip, 0, 1)
         mdp = _grid_mdp(
             self.layout,
-            self.cells,
             self.slip,
-            check_number("step_cost", step_cost),
-            check_number("goal_reward", goal_reward),
-            check_number("pit_reward", pit_reward),
+            step_cost=check_number("step_cost", step_cost),
+            goal_reward=check_number("goal_reward", goal_reward),
+            pit_reward=check_number("pit_reward", pit_reward),
         )
         super().__init__(mdp, render_mode)
 
     def without_goals(self) -> MDP:
         """The same moves and pits, with each goal as plain floor and no rewards."""
-        layout = np.where(self.layout == "G", ".", self.layout)
-        return _grid_mdp(layout, self.cells, self.slip, 0.0, 0.0, 0.0)
+        layout = np.where(self.layout == GOAL, FLOOR, self.layout)
+        return _grid_mdp(layout, self.slip, step_cost=0.0, goal_reward=0.0, pit_reward=0.0)
 
     def state_at(self, row: int, column: int) -> int:
+        """The state of a cell.
+
+        Parameters
+        ----------
+        row, column : int
+            From 0, at the top left of the map.
+
+        Returns
+        -------
+        int
+        """
         found = np.flatnonzero((self.cells == (row, column)).all(axis=1))
         if not len(found):
             raise SojournError(f"row {row}, column {column} is a wall or off the map")
         return int(found[0])
 
-    def picture(self, state: int) -> Any:
+    def picture(self, state: int) -> str | np.ndarray | None:
+        """The map, with the agent on it.
+
+        Parameters
+        ----------
+        state : int
+
+        Returns
+        -------
+        str, ndarray or None
+            Text or an RGB image, as `render_mode` asks.
+        """
         if self.render_mode is None:
             return None
-        draw = grid_text if self.render_mode == "ansi" else grid_image
-        return draw(self.layout, tuple(self.cells[state]))
+        row, column = self.cells[state]
+        if self.render_mode == "ansi":
+            return grid_text(self.layout, (row, column))
+        return grid_image(self.layout, (row, column))
 
 
 class FourRooms(GridWorld):
-    """The four rooms of Sutton, Precup and Singh. `goal` is a (row, column), or None."""
+    """The four rooms of Sutton, Precup and Singh (1999).
 
-    def __init__(self, goal: tuple[int, int] | None = (7, 9), **settings: Any) -> None:
-        super().__init__(FOUR_ROOMS if goal is None else _with_goal(FOUR_ROOMS, goal), **settings)
+    Parameters
+    ----------
+    goal : (row, column) or None
+        Their G1, the east hallway, by default. Their G2 is (9, 9).
+    **settings
+        `slip`, `step_cost`, `goal_reward`, `pit_reward` and `render_mode`, as in `GridWorld`.
+
+    Examples
+    --------
+    >>> FourRooms().mdp
+    MDP(104 states, 4 actions)
+    """
+
+    def __init__(
+        self, goal: tuple[int, int] | None = maps.EAST_HALLWAY, **settings: Unpack[GridSettings]
+    ) -> None:
+        layout = maps.FOUR_ROOMS if goal is None else maps.with_goal(maps.FOUR_ROOMS, goal)
+        super().__init__(layout, **settings)
 
 
 class Rooms(GridWorld):
-    """`rows` by `columns` rooms, as `rooms_map` draws them."""
+    """Square rooms with a door in each inner wall, as `rooms_map` draws them.
 
-    def __init__(self, rows: int = 3, columns: int = 3, size: int = 5, **settings: Any) -> None:
-        super().__init__(rooms_map(rows, columns, size), **settings)
-
-
-def rooms_map(rows: int, columns: int, size: int = 5) -> str:
-    """Square rooms of side `size`, with a door in the middle of each inner wall.
-
-    The start is the top-left corner and the goal the bottom-right one.
+    Parameters
+    ----------
+    rows, columns : int
+        The number of rooms each way.
+    size : int
+        The side of a room.
+    **settings
+        `slip`, `step_cost`, `goal_reward`, `pit_reward` and `render_mode`, as in `GridWorld`.
     """
-    period = check_count("size", size, 3) + 1
-    height = check_count("rows", rows, 1) * period + 1
-    width = check_count("columns", columns, 1) * period + 1
-    _check_area(height, width)
-    layout = np.full((height, width), ".")
-    layout[::period] = layout[:, ::period] = "#"
-    layout[period:-1:period, period // 2 :: period] = "."
-    layout[period // 2 :: period, period:-1:period] = "."
-    layout[1, 1], layout[-2, -2] = "S", "G"
-    return "\n".join(map("".join, layout))
+
+    def __init__(
+        self, rows: int = 3, columns: int = 3, size: int = 5, **settings: Unpack[GridSettings]
+    ) -> None:
+        super().__init__(maps.rooms_map(rows, columns, size), **settings)
 
 
-def parse_map(layout: Any) -> np.ndarray:
-    """A map, given as text or as its lines, as an array of characters."""
-    try:
-        text = layout if isinstance(layout, str) else "\n".join(map("".join, layout))
-    except TypeError:
-        raise SojournError(f"layout must be text or a list of rows, not {layout!r}") from None
-    lines = textwrap.dedent("\n".join(line.rstrip() for line in text.splitlines()))
-    rows = lines.strip("\n").split("\n")
-    _check_area(len(rows), len(rows[0]))
-    for number, row in enumerate(rows):
-        if strange := set(row) - set("#.SGX"):
-            column = min(map(row.index, strange))
-            raise SojournError(
-                f"map row {number}, column {column}: {row[column]!r} is not one of # . S G X"
-            )
-        if len(row) != len(rows[0]):
-            raise SojournError(f"map row {number} has {len(row)} columns; row 0 has {len(rows[0])}")
-    if not {".", "S"} & set(lines):
-        raise SojournError("the map has no floor or start cell")
-    cells = np.array([list(row) for row in rows])
-    border = np.concatenate([cells[0], cells[-1], cells[:, 0], cells[:, -1]])
-    if "#" not in lines and (border == "X").all():
-        raise SojournError(
-            "the map is walled all round with X, but X is a pit, which ends the episode; write "
-            "walls as #, or, if pits are meant, put a border of # around them"
-        )
-    return cells
+def _destinations(layout: np.ndarray) -> np.ndarray:
+    """[S,4]: the state that a move in each direction reaches."""
+    is_open = np.pad(layout != WALL, 1)  # the padding walls the map in
+    row, column = np.nonzero(is_open)
+    states = np.arange(len(row))
+    state_at = np.full(is_open.shape, -1)
+    state_at[row, column] = states
 
-
-def _check_area(height: int, width: int) -> None:
-    if height * width > MAX_CELLS:
-        raise SojournError(
-            f"a map of {height:,} rows and {width:,} columns is past {MAX_CELLS:,} cells"
-        )
-
-
-def _with_goal(text: str, goal: Any) -> np.ndarray:
-    layout = parse_map(text)
-    try:
-        row, column = goal
-    except (TypeError, ValueError):
-        raise SojournError(f"goal must be a (row, column), not {goal!r}") from None
-    row = check_count("goal row", row, 0, layout.shape[0] - 1)
-    column = check_count("goal column", column, 0, layout.shape[1] - 1)
-    if layout[row, column] != ".":
-        what = "a wall" if layout[row, column] == "#" else "the start"
-        raise SojournError(f"goal ({row}, {column}): row {row}, column {column} is {what}")
-    layout[row, column] = "G"
-    return layout
+    destinations = []
+    for down, right in MOVES.values():
+        neighbour = state_at[row + down, column + right]
+        destinations.append(np.where(neighbour < 0, states, neighbour))
+    return np.stack(destinations, axis=1)
 
 
 def _grid_mdp(
-    layout: np.ndarray,
-    cells: np.ndarray,
-    slip: float,
-    step_cost: float,
-    goal_reward: float,
-    pit_reward: float,
+    layout: np.ndarray, slip: float, *, step_cost: float, goal_reward: float, pit_reward: float
 ) -> MDP:
-    rows, columns = cells.T
-    states, marks = np.arange(len(cells)), layout[rows, columns]
-    number = np.full(np.add(layout.shape, 2), -1)
-    number[rows + 1, columns + 1] = states
-    beside = np.stack([number[rows + 1 + i, columns + 1 + j] for i, j in MOVES.values()], axis=1)
-    to = np.where(beside < 0, states[:, None], beside)[:, None, :]  # [state, action, way taken]
-    on_entry = goal_reward * (marks == "G") + pit_reward * (marks == "X") - step_cost
-    starts = marks == ("S" if "S" in marks else ".")
+    row, column = np.nonzero(layout != WALL)
+    marks = layout[row, column]
+    is_goal = marks == GOAL
+    is_pit = marks == PIT
+    is_start = marks == (START if START in marks else FLOOR)
+    reward_on_entry = goal_reward * is_goal + pit_reward * is_pit - step_cost
+
+    # An outcome is a state, an action, and the direction in which the agent really moves.
+    state, action, direction = np.ogrid[: len(marks), : len(MOVES), : len(MOVES)]
+    next_state = _destinations(layout)[state, direction]
     return MDP.from_columns(
-        states[:, None, None],
-        np.arange(4)[:, None],
-        np.where(np.eye(4), 1 - slip, slip / 3),
-        to,
-        on_entry[to],
-        False,
-        n_states=len(cells),
-        initial=starts / starts.sum(),
-        terminal=np.isin(marks, ("G", "X")),
-        state_labels=[f"({row},{column})" for row, column in cells.tolist()],
-        action_labels=tuple(MOVES),
-        variables={"row": rows, "column": columns},
+        state=state,
+        action=action,
+        probability=np.where(direction == action, 1 - slip, slip / 3),
+        next_state=next_state,
+        reward=reward_on_entry[next_state],
+        terminated=False,
+        n_states=len(marks),
+        initial=is_start / is_start.sum(),
+        terminal=is_goal | is_pit,
+        state_labels=[f"({i},{j})" for i, j in zip(row.tolist(), column.tolist(), strict=True)],
+        action_labels=list(MOVES),
+        variables={"row": row, "column": column},
     )

@@ -6,6 +6,7 @@ from their MIT-licensed `icu-sepsis` package.
 
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,44 +14,76 @@ from ..._util.errors import require_extra
 from ...core.mdp import MDP
 from ..tabular_env import TabularEnv
 
-_ENDS = ("death", "survival", "after the end")
+_END_STATES = ("death", "survival", "after the end")  # they follow the clusters
+_DOSE_LEVELS = 5  # of each of the two drugs
 
 
 class ICUSepsis(TabularEnv):
     """713 clusters of patient states and 25 doses. Survival pays 1, and nothing is discounted.
 
-    `clinician_policy` [S,A] is the estimated policy of the clinicians. `admissible` [S,A] marks
-    the pairs with enough records behind them. The others are still feasible, but their outcomes
-    are an average over the state's admissible actions.
+    Parameters
+    ----------
+    render_mode : {"ansi", "rgb_array"}, optional
+
+    Attributes
+    ----------
+    clinician_policy : ndarray, shape (S, A)
+        The estimated policy of the clinicians.
+    admissible : ndarray of bool, shape (S, A)
+        The pairs with enough records behind them. The others are still feasible, but their
+        outcomes are an average over the state's admissible actions.
     """
 
     def __init__(self, render_mode: str | None = None) -> None:
-        mdp, policy, admissible = _load(Path(require_extra("icu_sepsis", "icu")[0]))
-        self.clinician_policy, self.admissible = policy.copy(), admissible.copy()
-        super().__init__(mdp, render_mode)
+        package = Path(require_extra("icu_sepsis", "icu")[0])
+        tables = _load(package / "envs" / "assets")  # importing it would also import legacy gym
+        self.clinician_policy = tables.clinician_policy.copy()
+        self.admissible = tables.admissible.copy()
+        super().__init__(tables.mdp, render_mode)
+
+
+class _Tables(NamedTuple):
+    mdp: MDP
+    clinician_policy: np.ndarray
+    admissible: np.ndarray
 
 
 @cache
-def _load(package: Path) -> tuple[MDP, np.ndarray, np.ndarray]:
-    assets = package / "envs" / "assets"  # importing the package would also import legacy gym
-    with np.load(assets / "dynamics.npz", allow_pickle=False) as tables:
-        transition, policy = tables["tx_mat"], tables["expert_policy"]
-        initial, sofa = tables["d_0"], tables["sofa_scores"]
-    n_states, n_actions = policy.shape
-    n_live = n_states - len(_ENDS)
-    state, action, to = np.nonzero(transition)
+def _load(assets: Path) -> _Tables:
+    with np.load(assets / "dynamics.npz", allow_pickle=False) as arrays:
+        transition = arrays["tx_mat"]
+        clinician_policy = arrays["expert_policy"]
+        initial = arrays["d_0"]
+        sofa = arrays["sofa_scores"]
+    n_states, n_actions = clinician_policy.shape
+    n_clusters = n_states - len(_END_STATES)
+    survival = n_clusters + _END_STATES.index("survival")
+    clinician_policy[n_clusters:] = 1 / n_actions  # all zero in the source
+
+    state, action, next_state = np.nonzero(transition)
+    doses = np.ndindex(_DOSE_LEVELS, _DOSE_LEVELS)
     mdp = MDP.from_columns(
-        *(state, action, transition[state, action, to], to, to == n_live + 1, False),
+        state=state,
+        action=action,
+        probability=transition[state, action, next_state],
+        next_state=next_state,
+        reward=next_state == survival,
+        terminated=False,
         n_states=n_states,
         initial=initial,
-        terminal=np.arange(n_states) >= n_live,
-        state_labels=[*(f"cluster {index}" for index in range(n_live)), *_ENDS],
-        action_labels=[f"dose levels ({a // 5},{a % 5})" for a in range(n_actions)],
+        terminal=np.arange(n_states) >= n_clusters,
+        state_labels=[f"cluster {index}" for index in range(n_clusters)] + list(_END_STATES),
+        action_labels=[f"dose levels ({first},{second})" for first, second in doses],
         variables={"cluster": np.arange(n_states), "sofa": sofa},
     )
-    policy[n_live:] = 1 / n_actions  # all zero in the source
-    admissible = np.zeros(policy.shape, bool)
-    lines = (assets / "admissible_actions.txt").read_text().splitlines()
-    for index, line in enumerate(lines[1 : n_states + 1]):
-        admissible[index, list(map(int, line.split()))] = True
-    return mdp, policy, admissible
+    admissible = _read_admissible(assets / "admissible_actions.txt", n_states, n_actions)
+    return _Tables(mdp, clinician_policy, admissible)
+
+
+def _read_admissible(file: Path, n_states: int, n_actions: int) -> np.ndarray:
+    """After its first line, the file lists the admissible actions of one state on each."""
+    admissible = np.zeros((n_states, n_actions), bool)
+    lines = file.read_text().splitlines()
+    for state, line in enumerate(lines[1 : n_states + 1]):
+        admissible[state, [int(action) for action in line.split()]] = True
+    return admissible
