@@ -13,30 +13,45 @@ import pandas as pd
 
 from sojourn import experiments
 
-# For each status and plan: the mean weeks to the next visit, and the chance of being stable then.
+# By status and plan: the mean weeks to the next visit, and the probability of being stable then.
 PLANS = {
     ("stable", "watch"): (12, 0.85),
     ("stable", "treat"): (8, 0.9),
     ("flaring", "watch"): (6, 0.15),
     ("flaring", "treat"): (3, 0.7),
 }
+FOLLOW_UP_WEEKS = 104.0
+WELLBEING = {"stable": 0.9, "flaring": 0.4}
+SIDE_EFFECTS = {"watch": 0.0, "treat": 0.2}
+
+
+def visits(patient, rng):
+    """One patient's rows. The last is cut short by the end of follow-up."""
+    status = "flaring"
+    weeks_left = FOLLOW_UP_WEEKS
+    while weeks_left > 0:
+        plan = rng.choice(["watch", "treat"])
+        mean_weeks, probability_stable = PLANS[status, plan]
+        weeks = round(1 + rng.gamma(shape=4, scale=(mean_weeks - 1) / 4), 1)
+        next_status = "stable" if rng.random() < probability_stable else "flaring"
+        lost = weeks > weeks_left
+        yield {
+            "Patient": patient,
+            "Status": status,
+            "Plan": plan,
+            "Next status": "" if lost else next_status,
+            "Weeks": min(weeks, weeks_left),
+            "Lost": "yes" if lost else "no",
+            "Wellbeing": round(WELLBEING[status] - SIDE_EFFECTS[plan], 1),
+        }
+        status = next_status
+        weeks_left = round(weeks_left - weeks, 1)
 
 
 def simulate(path):
-    rng, rows = np.random.default_rng(0), []
-    for patient in range(600):
-        status, weeks_left = "flaring", 104.0
-        while weeks_left > 0:
-            plan = rng.choice(["watch", "treat"])
-            mean_weeks, stable = PLANS[status, plan]
-            weeks = round(1 + rng.gamma(4, (mean_weeks - 1) / 4), 1)
-            seen, lost = "stable" if rng.random() < stable else "flaring", weeks > weeks_left
-            wellbeing = (0.9 if status == "stable" else 0.4) - 0.2 * (plan == "treat")
-            stay = ("", weeks_left, "yes") if lost else (seen, weeks, "no")
-            rows.append((patient, status, plan, *stay, round(wellbeing, 1)))
-            status, weeks_left = seen, round(weeks_left - weeks, 1)
-    header = ["Patient", "Status", "Plan", "Next status", "Weeks", "Lost", "Wellbeing"]
-    pd.DataFrame(rows, columns=header).to_csv(path, sep=";", decimal=",", index=False)
+    rng = np.random.default_rng(0)
+    rows = [row for patient in range(600) for row in visits(patient, rng)]
+    pd.DataFrame(rows).to_csv(path, sep=";", decimal=",", index=False)
 
 
 out = Path(sys.argv[1])
@@ -52,5 +67,5 @@ columns = {
     "reward_rate": "Wellbeing",
 }
 values = experiments.estimate(
-    out / "visits.csv", 0.95, out, columns=columns, reward_range=(0, 1), verbose=True
+    out / "visits.csv", gamma=0.95, out=out, columns=columns, reward_range=(0, 1), verbose=True
 )

@@ -5,11 +5,15 @@ import gymnasium as gym
 from sojourn import Option, agents, estimators, planners
 
 STICK, HIT = 0, 1
-env = gym.make("Blackjack-v1")  # an observation is (sum, dealer's card, usable ace)
+env = gym.make("Blackjack-v1")
 
 
 def draw_to(total):
-    return Option(lambda hand: HIT if hand[0] < total else STICK, 0.0, name=f"draw to {total}")
+    def policy(observation):
+        own_sum, _dealers_card, _usable_ace = observation
+        return HIT if own_sum < total else STICK
+
+    return Option(policy, termination=0.0, name=f"draw to {total}")  # it plays the hand out
 
 
 opts = [draw_to(12), draw_to(17)]

@@ -26,6 +26,7 @@ model = planners.option_model(mdp, opts, gamma=0.95)
 best = planners.solve(model)
 agent = agents.SMDPQLearning(env, opts, gamma=0.95, seed=0, starts="uniform").learn(5_000_000)
 
-regret = best.v[0] - planners.evaluate(model, agent.policy).v[0]
-print(f"The start is worth {best.v[0]:.4f}, and was learned as {agent.v[0]:.4f}.")
+start = env.unwrapped.state_at(0, 0)
+regret = best.v[start] - planners.evaluate(model, agent.policy).v[start]
+print(f"The start is worth {best.v[start]:.4f}, and was learned as {agent.v[start]:.4f}.")
 print(f"The largest error in V is {np.abs(agent.v - best.v).max():.4f}; regret is {regret:.4f}.")

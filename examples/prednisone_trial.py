@@ -46,5 +46,5 @@ if __name__ == "__main__":
     out.mkdir(parents=True, exist_ok=True)
     stays().to_csv(out / "stays.csv", index=False)
     experiments.estimate(
-        out / "stays.csv", 0.999, out, terminal="dead", reward_range=(0, 1), verbose=True
+        out / "stays.csv", gamma=0.999, out=out, terminal="dead", reward_range=(0, 1), verbose=True
     )

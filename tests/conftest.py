@@ -1,8 +1,10 @@
+from typing import NamedTuple
+
 import gymnasium as gym
 import pytest
 from hypothesis import HealthCheck, settings
 
-from sojourn import envs, options
+from sojourn import MDP, Option, envs, options
 
 settings.register_profile(
     "seeded",
@@ -15,8 +17,22 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+class FourRoomsProblem(NamedTuple):
+    env: gym.Env
+    mdp: MDP
+    options: list[Option]
+
+    @property
+    def primitives(self):
+        return self.options[: self.mdp.n_actions]
+
+    @property
+    def hallways(self):
+        return self.options[self.mdp.n_actions :]
+
+
 @pytest.fixture(scope="session")
 def rooms():
     """Four rooms: the environment, its MDP, and all twelve options."""
     env = gym.make("sojourn/FourRooms-v0")
-    return env, envs.to_mdp(env), options.standard(env)
+    return FourRoomsProblem(env, envs.to_mdp(env), options.standard(env))

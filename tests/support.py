@@ -1,5 +1,7 @@
 """Random problems, and slow, plain methods that share no code with the package."""
 
+from typing import NamedTuple
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -8,15 +10,35 @@ from scipy import optimize
 from sojourn import MDP, Option, envs, planners
 
 
+class Outcome(NamedTuple):
+    """One entry of a table, for writing small ones by name."""
+
+    probability: float = 1.0
+    next_state: int = 0
+    reward: float = 0.0
+    terminated: bool = False
+
+
+class RandomProblem(NamedTuple):
+    env: gym.Env
+    table: list
+    options: list[Option]
+
+
+def one_state(*outcomes):
+    """The table with one state and one action, which has these outcomes."""
+    return [[list(outcomes)]]
+
+
 def random_table(rng, n_states=5, n_actions=3, ending=0.15):
     """Outcomes may share a next state, and any of them may end the episode."""
 
     def outcomes():
-        chances = rng.dirichlet(np.full(3, 3.0))
-        to = rng.integers(n_states, size=3).tolist()
+        probabilities = rng.dirichlet(np.full(3, 3.0))
+        next_states = rng.integers(n_states, size=3).tolist()
         return [
-            (p, s, rng.uniform(-1, 1), rng.random() < ending)
-            for p, s in zip(chances, to, strict=True)
+            (probability, next_state, rng.uniform(-1, 1), rng.random() < ending)
+            for probability, next_state in zip(probabilities, next_states, strict=True)
         ]
 
     return [[outcomes() for _ in range(n_actions)] for _ in range(n_states)]
@@ -45,7 +67,7 @@ def random_problem(seed, timeout=3, limit=None):
     """An environment, its table and options."""
     rng = np.random.default_rng(seed)
     table = random_table(rng)
-    return as_env(table, limit), table, random_options(rng, timeout=timeout)
+    return RandomProblem(as_env(table, limit), table, random_options(rng, timeout=timeout))
 
 
 def as_env(table, limit=None, initial=None):
@@ -65,34 +87,41 @@ def exact(env, options, gamma):
 
 def dense(table):
     """P[s,a,s'] with the episode still going, and R[s,a]."""
-    moves = np.zeros((len(table), len(table[0]), len(table)))
-    reward = np.zeros(moves.shape[:2])
-    for s, a in np.ndindex(reward.shape):
-        for p, to, r, ends in table[s][a]:
-            moves[s, a, to] += p * (not ends)
-            reward[s, a] += p * r
-    return moves, reward
+    n_states, n_actions = len(table), len(table[0])
+    transition = np.zeros((n_states, n_actions, n_states))
+    expected_reward = np.zeros((n_states, n_actions))
+    for state, action in np.ndindex(n_states, n_actions):
+        for probability, next_state, reward, terminated in table[state][action]:
+            expected_reward[state, action] += probability * reward
+            if not terminated:
+                transition[state, action, next_state] += probability
+    return transition, expected_reward
 
 
 def one_step(table, option):
     """The option's P[s,s'], R[s] and β[s]."""
-    moves, reward = dense(table)
+    transition, reward = dense(table)
+    n_states, n_actions = reward.shape
     policy = np.asarray(option.policy)
     if policy.ndim < 2:
-        policy = np.eye(reward.shape[1])[np.broadcast_to(policy, len(reward))]
-    beta = np.broadcast_to(option.termination, len(reward))
-    return np.einsum("sa,sat->st", policy, moves), (policy * reward).sum(axis=1), beta
+        policy = np.eye(n_actions)[np.broadcast_to(policy, n_states)]
+    beta = np.broadcast_to(option.termination, n_states)
+    return np.einsum("sa,sat->st", policy, transition), (policy * reward).sum(axis=1), beta
 
 
 def summed_over_k(table, option, gamma, longest=400):
     """r[s], p[s,s'], exit[s,s'] and E[k][s], by following the option one step at a time."""
-    moves, reward, beta = one_step(table, option)
-    alive, r, p, exits, duration = np.eye(len(reward)), 0, 0, 0, 0
+    transition, reward, beta = one_step(table, option)
+    running = np.eye(len(reward))  # by start: the probability of taking step k from each state
+    r = p = exits = duration = 0
     for k in range(1, longest):
-        r, duration = r + gamma ** (k - 1) * alive @ reward, duration + alive.sum(axis=1)
-        stop = np.ones_like(beta) if k == option.timeout else beta
-        p, exits = p + gamma**k * alive @ moves * stop, exits + alive @ moves * stop
-        alive = alive @ moves * (1 - stop)
+        r += gamma ** (k - 1) * running @ reward
+        duration += running.sum(axis=1)
+        arrived = running @ transition
+        stops = 1.0 if k == option.timeout else beta
+        p += gamma**k * arrived * stops
+        exits += arrived * stops
+        running = arrived * (1 - stops)
     return r, p, exits, duration
 
 
@@ -101,30 +130,46 @@ def flat_values(table, options, gamma, mu=None, interrupt=False, sweeps=600, fin
 
     With `final`, that is the value after the last sweep, whatever is running.
     """
-    parts = [one_step(table, option) for option in options]
     n_states = len(table)
-    open_ = np.array(
-        [np.ones(n_states, bool) if o.initiation is None else o.initiation for o in options]
-    ).T
-    start = np.zeros(n_states) if final is None else final
-    held = [np.tile(start, (option.timeout or 1, 1)) for option in options]
+    steps = [one_step(table, option) for option in options]
+    available = np.ones((n_states, len(options)), bool)
+    for index, option in enumerate(options):
+        if option.initiation is not None:
+            available[:, index] = option.initiation
+
+    # values[o][n, s] is that of going on with option o in s, once it has run n steps.
+    last = np.zeros(n_states) if final is None else final
+    values = [np.tile(last, (option.timeout or 1, 1)) for option in options]
+
+    def q_at_initiation():
+        return np.column_stack([by_steps_run[0] for by_steps_run in values])
+
     for _ in range(sweeps):
-        q = np.array([each[0] for each in held]).T
-        v = np.where(open_, q, -np.inf).max(axis=1) if mu is None else (mu * q).sum(axis=1)
-        for index, (option, (moves, reward, beta)) in enumerate(zip(options, parts, strict=True)):
-            going_on = np.vstack([held[index][1:], v]) if option.timeout else held[index]
-            going_on = np.maximum(going_on, v) if interrupt else going_on
-            held[index] = reward + gamma * (beta * v + (1 - beta) * going_on) @ moves.T
-    return np.where(open_, np.array([each[0] for each in held]).T, -np.inf)
+        if mu is None:
+            v = np.where(available, q_at_initiation(), -np.inf).max(axis=1)
+        else:
+            v = (mu * q_at_initiation()).sum(axis=1)
+        for index, (transition, reward, beta) in enumerate(steps):
+            going_on = values[index]
+            if options[index].timeout:
+                going_on = np.vstack([going_on[1:], v])
+            if interrupt:
+                going_on = np.maximum(going_on, v)
+            on_arrival = beta * v + (1 - beta) * going_on
+            values[index] = reward + gamma * on_arrival @ transition.T
+    return np.where(available, q_at_initiation(), -np.inf)
 
 
-def linear_program(moves, reward, gamma):
+def linear_program(transition, reward, gamma):
     """The least V with V ≥ R + γPV."""
     n_states, n_actions = reward.shape
-    rows = gamma * moves.reshape(-1, n_states) - np.repeat(np.eye(n_states), n_actions, axis=0)
-    tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    own_state = np.repeat(np.eye(n_states), n_actions, axis=0)
     return optimize.linprog(
-        np.ones(n_states), rows, -reward.ravel(), bounds=(None, None), options=tight
+        c=np.ones(n_states),
+        A_ub=gamma * transition.reshape(-1, n_states) - own_state,
+        b_ub=-reward.ravel(),
+        bounds=(None, None),
+        options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
     ).x
 
 

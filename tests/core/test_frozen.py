@@ -1,4 +1,4 @@
-"""An MDP, a law and their rows are checked as they are built, and cannot change afterwards."""
+"""An MDP, an outcome distribution and their rows are checked as they are built, and then frozen."""
 
 import copy
 import pickle
@@ -9,20 +9,22 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from support import dense, random_table
+from support import Outcome, dense, one_state, random_table
 
 from sojourn import MDP, Option, OptionModel, SojournError, agents, envs, options, planners
 from sojourn._util import csr as rows
 from sojourn._util.csr import CSR
 
 TABLE = random_table(np.random.default_rng(0), n_states=3, n_actions=2)
-MOVES, REWARD = dense(random_table(np.random.default_rng(1), n_states=3, n_actions=2, ending=0))
+TRANSITION, REWARD = dense(
+    random_table(np.random.default_rng(1), n_states=3, n_actions=2, ending=0)
+)
 
 BUILDERS = {
     "table": lambda: MDP.from_table(TABLE),
-    "dense": lambda: MDP.from_arrays(MOVES, REWARD, initial=[1, 0, 0]),
-    "shared": lambda: MDP.from_arrays(MOVES.copy(), REWARD, copy=False),
-    "sparse": lambda: MDP.from_arrays(sparse.csr_array(MOVES.reshape(6, 3)), REWARD),
+    "dense": lambda: MDP.from_arrays(TRANSITION, REWARD, initial=[1, 0, 0]),
+    "shared": lambda: MDP.from_arrays(TRANSITION.copy(), REWARD, copy=False),
+    "sparse": lambda: MDP.from_arrays(sparse.csr_array(TRANSITION.reshape(6, 3)), REWARD),
 }
 
 
@@ -31,7 +33,7 @@ def through_a_memory_map(thing, folder):
     return joblib.load(folder / "thing", mmap_mode="r+")
 
 
-JOURNEYS = {
+ROUND_TRIPS = {
     "as built": lambda thing, _: thing,
     "pickle": lambda thing, _: pickle.loads(pickle.dumps(thing)),
     "copy": lambda thing, _: copy.copy(thing),
@@ -52,12 +54,12 @@ def assert_read_only(array):
         array.flags.writeable = True
 
 
-@pytest.mark.parametrize("journey", JOURNEYS.values(), ids=JOURNEYS)
+@pytest.mark.parametrize("round_trip", ROUND_TRIPS.values(), ids=ROUND_TRIPS)
 @pytest.mark.parametrize("build", BUILDERS.values(), ids=BUILDERS)
-def test_an_mdp_is_read_only(build, journey, tmp_path):
+def test_an_mdp_is_read_only(build, round_trip, tmp_path):
     original = build()
     expected = values(original)
-    mdp = journey(original, tmp_path)
+    mdp = round_trip(original, tmp_path)
     with pytest.raises(ValueError, match="read-only"):
         mdp.reward *= 10
     with pytest.raises(ValueError, match="read-only"):
@@ -80,13 +82,19 @@ def test_the_transition_cannot_gain_an_entry_or_swap_an_array():
     assert mdp.transition.toarray().tolist() == np.eye(3).tolist()
 
 
-@pytest.mark.parametrize("form", [np.array, lambda moves: sparse.csr_array(moves.reshape(6, 3))])
+@pytest.mark.parametrize(
+    "form", [np.array, lambda transition: sparse.csr_array(transition.reshape(6, 3))]
+)
 def test_the_callers_arrays_stay_their_own(form):
-    moves, reward, initial = form(MOVES), REWARD.copy(), np.array([1.0, 0, 0])
+    transition, reward, initial = form(TRANSITION), REWARD.copy(), np.array([1.0, 0, 0])
     feasible, variables = np.ones((3, 2), bool), pd.DataFrame({"x": [1, 2, 3]})
-    mdp = MDP.from_arrays(moves, reward, initial, feasible=feasible, variables=variables)
+    mdp = MDP.from_arrays(transition, reward, initial, feasible=feasible, variables=variables)
     before = mdp.to_table()
-    parts = [moves.data, moves.indices, moves.indptr] if sparse.issparse(moves) else [moves]
+    parts = (
+        [transition.data, transition.indices, transition.indptr]
+        if sparse.issparse(transition)
+        else [transition]
+    )
     for array in (*parts, reward, initial, feasible):
         array[...] = 0
     variables.loc[0, "x"] = 9
@@ -96,28 +104,28 @@ def test_the_callers_arrays_stay_their_own(form):
 
 
 def test_without_a_copy_only_the_probabilities_are_shared():
-    moves = sparse.csr_array(MOVES.reshape(6, 3))
-    mdp = MDP.from_arrays(moves, REWARD, copy=False)
+    transition = sparse.csr_array(TRANSITION.reshape(6, 3))
+    mdp = MDP.from_arrays(transition, REWARD, copy=False)
     expected = values(mdp)
-    assert np.shares_memory(mdp.outcomes.data, moves.data)
-    assert moves.data.flags.writeable
-    moves.indices[:] = moves.indptr[:] = 2**30
+    assert np.shares_memory(mdp.outcomes.data, transition.data)
+    assert transition.data.flags.writeable
+    transition.indices[:] = transition.indptr[:] = 2**30
     assert values(mdp).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("value", [-3, 7, np.nan])
 def test_subgoal_refuses_shared_probabilities_that_have_changed(value):
-    moves = MOVES.copy()
-    mdp = MDP.from_arrays(moves, REWARD, copy=False)
-    moves[:] = value
+    transition = TRANSITION.copy()
+    mdp = MDP.from_arrays(transition, REWARD, copy=False)
+    transition[:] = value
     with pytest.raises(SojournError, match="has changed"):
         options.subgoal(mdp, [1])
 
 
 def test_scipy_may_sort_an_array_that_was_not_copied():
-    moves = sparse.csr_array(([0.9, 0.1, 1.0], [1, 0, 1], [0, 2, 3]), shape=(2, 2))
-    mdp = MDP.from_arrays(moves, np.zeros((2, 1)), copy=False)
-    moves.sort_indices()
+    transition = sparse.csr_array(([0.9, 0.1, 1.0], [1, 0, 1], [0, 2, 3]), shape=(2, 2))
+    mdp = MDP.from_arrays(transition, np.zeros((2, 1)), copy=False)
+    transition.sort_indices()
     assert mdp.transition.toarray().tolist() == [[0.1, 0.9], [0, 1]]
 
 
@@ -128,10 +136,10 @@ def test_scipy_may_sort_an_array_that_was_not_copied():
 @pytest.mark.parametrize("index", [-1, 2**30])
 @pytest.mark.parametrize("argument", ["transition", "reward"])
 def test_a_sparse_array_with_a_bad_index_is_refused(form, part, index, argument):
-    broken = sparse.csr_array(MOVES.reshape(6, 3)).asformat(form)
+    broken = sparse.csr_array(TRANSITION.reshape(6, 3)).asformat(form)
     getattr(broken, part)[1] = index
     with pytest.raises(SojournError, match=f"sparse {argument}"):
-        MDP.from_arrays(**{"transition": MOVES, "reward": REWARD, argument: broken})
+        MDP.from_arrays(**{"transition": TRANSITION, "reward": REWARD, argument: broken})
 
 
 @pytest.mark.parametrize(
@@ -162,7 +170,7 @@ def test_an_mdp_with_a_bad_part_is_refused(change, cause):
 
 
 def test_planner_and_learner_both_see_a_replaced_reward():
-    mdp = MDP.from_table([[[(1.0, 0, 1.0, True)]]])
+    mdp = MDP.from_table(one_state(Outcome(reward=1, terminated=True)))
     richer = replace(mdp, reward=mdp.reward * 10)
     learner = agents.SMDPQLearning(envs.TabularEnv(richer), [Option(0, 1.0)], 0.9, seed=0)
     assert values(richer) == pytest.approx([10])
@@ -170,13 +178,15 @@ def test_planner_and_learner_both_see_a_replaced_reward():
     assert values(mdp) == pytest.approx([1])
 
 
-@pytest.mark.parametrize("journey", JOURNEYS.values(), ids=JOURNEYS)
-def test_a_law_is_read_only(journey, tmp_path):
-    law = journey(planners.joint_law(MDP.from_table(TABLE), [Option(0, 0.5)], 0.9), tmp_path)
-    for column in fields(law)[:7]:
-        assert_read_only(getattr(law, column.name))
+@pytest.mark.parametrize("round_trip", ROUND_TRIPS.values(), ids=ROUND_TRIPS)
+def test_a_distribution_is_read_only(round_trip, tmp_path):
+    outcomes = round_trip(
+        planners.joint_law(MDP.from_table(TABLE), [Option(0, 0.5)], 0.9), tmp_path
+    )
+    for column in fields(outcomes)[:7]:
+        assert_read_only(getattr(outcomes, column.name))
     exact = planners.option_model(MDP.from_table(TABLE), [Option(0, 0.5)], 0.9)
-    assert OptionModel.from_outcomes(law, 0.9).reward == pytest.approx(exact.reward)
+    assert OptionModel.from_outcomes(outcomes, 0.9).reward == pytest.approx(exact.reward)
 
 
 @pytest.mark.parametrize(
@@ -192,18 +202,18 @@ def test_a_law_is_read_only(journey, tmp_path):
         ("probability", np.nan),
     ],
 )
-def test_a_law_with_a_bad_column_is_refused(column, value):
-    law = planners.joint_law(MDP.from_table(TABLE), [Option(0, 1.0)], 0.9)
+def test_a_distribution_with_a_bad_column_is_refused(column, value):
+    outcomes = planners.joint_law(MDP.from_table(TABLE), [Option(0, 1.0)], 0.9)
     with pytest.raises(SojournError, match=column):
-        replace(law, **{column: np.full(len(law.state), value)})
+        replace(outcomes, **{column: np.full(len(outcomes.state), value)})
     with pytest.raises(SojournError, match="shape"):
-        replace(law, **{column: getattr(law, column)[1:]})
+        replace(outcomes, **{column: getattr(outcomes, column)[1:]})
 
 
-def test_a_law_whose_probabilities_do_not_sum_to_one_has_no_model():
-    law = planners.joint_law(MDP.from_table(TABLE), [Option(0, 1.0)], 0.9)
+def test_a_distribution_whose_probabilities_do_not_sum_to_one_has_no_model():
+    outcomes = planners.joint_law(MDP.from_table(TABLE), [Option(0, 1.0)], 0.9)
     with pytest.raises(SojournError, match=r"sum to 0\.5"):
-        OptionModel.from_outcomes(replace(law, probability=law.probability / 2), 0.9)
+        OptionModel.from_outcomes(replace(outcomes, probability=outcomes.probability / 2), 0.9)
 
 
 def test_rows_convert_their_arguments_and_compile_once():
@@ -259,8 +269,8 @@ def test_other_sets_of_states_are_read(terminal, n_states, meant):
 @pytest.mark.parametrize(
     "build",
     [
-        lambda: MDP.from_table([{10**9: [(1.0, 0, 0.0, False)]}]),
-        lambda: MDP.from_table([{10**7: [(1.0, 0, 0.0, False)]}]),
+        lambda: MDP.from_table([{10**9: [Outcome()]}]),
+        lambda: MDP.from_table([{10**7: [Outcome()]}]),
         lambda: MDP.from_columns(0, 1e30, 1.0, 0, 0.0, False, n_states=1),
         lambda: MDP.from_columns(0, 0, 1.0, 0, 0.0, False, n_states=10**9),
         lambda: MDP.from_columns(0, 0, 1.0, 0, 0.0, False, n_states=1, action_labels=range(10**9)),

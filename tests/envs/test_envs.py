@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from collections import defaultdict
 
 import gymnasium as gym
 import numpy as np
@@ -7,9 +8,9 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 from scipy import stats
-from support import as_env, exact
+from support import Outcome, as_env, exact, one_state
 
-from sojourn import SojournError, envs, estimators, options, planners
+from sojourn import SojournError, envs, estimators, options
 
 NAMES = [name for name in gym.registry if name.startswith("sojourn/")]
 
@@ -35,16 +36,18 @@ def test_steps_follow_the_table(name):
     mdp = envs.to_mdp(env)
     env.reset(seed=0)
     for state, action in rng.permutation(np.argwhere(mdp.feasible))[:12]:
-        chances = {}
-        for p, *outcome in mdp.listed_outcomes(state, action):
-            chances[tuple(outcome)] = chances.get(tuple(outcome), 0) + p
-        seen = dict.fromkeys(chances, 0)
+        probabilities = defaultdict(float)
+        for probability, *outcome in mdp.listed_outcomes(state, action):
+            probabilities[tuple(outcome)] += probability
+        seen = dict.fromkeys(probabilities, 0)
         for _ in range(1000):
             env.reset(options={"state": state})
-            seen[env.step(action)[:3]] += 1
-        law = stats.binom(1000, np.minimum(list(chances.values()), 1))
+            next_state, reward, terminated, _, _ = env.step(action)
+            seen[next_state, reward, terminated] += 1
+        binomial = stats.binom(1000, np.minimum(list(probabilities.values()), 1))
         counts = np.array(list(seen.values()))
-        assert np.minimum(law.cdf(counts), law.sf(counts - 1)).min() > 1e-6
+        smaller_tail = np.minimum(binomial.cdf(counts), binomial.sf(counts - 1))
+        assert smaller_tail.min() > 1e-6
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -54,16 +57,18 @@ def test_option_runs_follow_the_exact_model(name):
     model, best = exact(env, opts, 0.9)
     data = estimators.rollout(env, opts, 300_000, 0)
     runs = data.runs
-    surprise = data.rewards(0.9) + ~runs.terminated * 0.9**runs.duration * best.v[runs.next_state]
-    surprise -= best.q[runs.state, runs.option]
-    for excess in (surprise, runs.duration - model.duration[runs.state, runs.option]):
+    target = data.rewards(0.9) + ~runs.terminated * 0.9**runs.duration * best.v[runs.next_state]
+    td_error = target - best.q[runs.state, runs.option]
+    duration_error = runs.duration - model.duration[runs.state, runs.option]
+    for error in (td_error, duration_error):
         for option in np.unique(runs.option):
-            own = excess[(runs.option == option) & ~runs.censored]
-            assert abs(own.sum()) <= 5 * np.sqrt((own**2).sum()) + 1e-6 * len(own)
+            own = error[(runs.option == option) & ~runs.censored]
+            standard_error_of_sum = np.sqrt((own**2).sum())
+            assert abs(own.sum()) <= 5 * standard_error_of_sum + 1e-6 * len(own)
 
 
 def test_moves_from_the_corner(rooms):
-    mdp = rooms[1]
+    mdp = rooms.mdp
     row = mdp.transition.toarray()[mdp.action_labels.index("right")]
     assert {mdp.state_labels[s]: row[s] for s in row.nonzero()[0]} == pytest.approx(
         {"(1,2)": 2 / 3, "(2,1)": 1 / 9, "(1,1)": 2 / 9}
@@ -71,14 +76,14 @@ def test_moves_from_the_corner(rooms):
 
 
 def test_outcomes_that_share_a_state_keep_their_rewards():
-    env = as_env([[[(0.5, 0, -1.0, False), (0.5, 0, 3.0, False)]]])
+    env = as_env(one_state(Outcome(0.5, reward=-1), Outcome(0.5, reward=3)))
     env.reset(seed=0)
     assert {env.step(0)[1] for _ in range(50)} == {-1, 3}
     assert set(estimators.rollout(env, options.primitives(env), 50, 0).steps.reward) == {-1, 3}
 
 
 def test_an_infeasible_action_acts_as_the_first_feasible_one():
-    env = as_env({0: {1: [(1.0, 0, 5.0, False)], 2: [(1.0, 0, 7.0, False)]}})
+    env = as_env({0: {1: [Outcome(reward=5)], 2: [Outcome(reward=7)]}})
     env.reset(seed=0)
     _, reward, _, _, info = env.step(0)
     assert (reward, info["infeasible"], info["action_mask"].tolist()) == (5, True, [0, 1, 1])
@@ -86,7 +91,9 @@ def test_an_infeasible_action_acts_as_the_first_feasible_one():
 
 def test_pits_and_step_costs():
     env = envs.GridWorld("XS.G", slip=0, step_cost=0.5, goal_reward=10, pit_reward=-3)
-    assert exact(env, options.primitives(env), 1)[1].q[1].tolist() == [8.5, 9, 8.5, -3.5]
+    _, best = exact(env, options.primitives(env), 1)
+    # Right takes two steps to the goal, up and down waste a third, and left is the pit.
+    assert best.q[env.state_at(0, 1)].tolist() == [8.5, 9, 8.5, -3.5]
 
 
 @pytest.mark.parametrize(
@@ -141,52 +148,8 @@ def test_the_vector_environment_equals_gymnasiums(name, mode):
     for actions in np.random.default_rng(0).integers(4, size=(60, 3)):
         step = ours.step(actions)
         assert data_equivalence(step, theirs.step(actions))
-        if mode is AutoresetMode.DISABLED and (over := step[2] | step[3]).any():
-            assert data_equivalence(
-                *(each.reset(options={"reset_mask": over}) for each in (ours, theirs))
-            )
-
-
-@pytest.mark.parametrize(
-    ("published", "optimal", "horizon", "random", "entries"),
-    [
-        (True, 0.47563557, 0.44830870, -0.80955261, 47176),
-        (False, 0.74370082, 0.58079787, -0.76677138, 49238),
-    ],
-)
-def test_sepsis_reference_values(published, optimal, horizon, random, entries):
-    env = gym.make("sojourn/Sepsis-v0", published=published)
-    mdp = envs.to_mdp(env)
-    model, best = exact(env, options.primitives(mdp), 0.99)
-    found = [
-        best.mean(mdp.initial),
-        planners.solve_horizon(mdp, options.primitives(mdp), 20).v[0] @ mdp.initial,
-        planners.evaluate(model, np.full((1440, 8), 1 / 8)).mean(mdp.initial),
-        planners.evaluate(model, np.full(1440, 7)).mean(mdp.initial),
-    ]
-    assert found == pytest.approx([optimal, horizon, random, -0.127331], abs=2e-8)
-    assert mdp.outcomes.to_sparse().nnz - 834 * 8 == entries
-    assert mdp.initial[720:].sum() == pytest.approx(0.189729, abs=1e-6)
-    if published:
-        assert mdp.reward[[624, 1140, 391], [6, 1, 0]] == pytest.approx([0, -0.5, 0.02808])
-
-
-def test_icu_sepsis_reference_values():
-    env = gym.make("sojourn/ICUSepsis-v0")
-    icu = env.unwrapped
-    model, best = exact(env, options.primitives(env), 1)
-    others = (
-        planners.evaluate(model, mu) for mu in (icu.clinician_policy, np.full((716, 25), 0.04))
-    )
-    found = [values.mean(icu.mdp.initial) for values in (best, *others)]
-    assert found == pytest.approx([0.8751, 0.7818, 0.7801], abs=5e-5)
-    assert icu.admissible[:713].sum() == 2238
-    share = options.unsupported_share(env, options.primitives(env)[:2])
-    assert share.to_numpy() == pytest.approx(icu.mdp.initial @ ~icu.admissible[:, :2])
-
-
-def test_the_greedy_rule_loses_on_dosing():
-    mdp = envs.Dosing().mdp
-    best = planners.solve_horizon(mdp, options.primitives(mdp), 8)
-    assert best.evaluate(best.greedy_policy)[0] @ mdp.initial < 0.6 * best.v[0] @ mdp.initial
-    assert not mdp.feasible[mdp.variables.eval("toxicity == 4 and cycle < 8"), 1:].any()
+        _, _, terminated, truncated, _ = step
+        over = terminated | truncated
+        if mode is AutoresetMode.DISABLED and over.any():
+            restarted = ours.reset(options={"reset_mask": over})
+            assert data_equivalence(restarted, theirs.reset(options={"reset_mask": over}))

@@ -2,18 +2,36 @@ import gymnasium as gym
 import networkx as nx
 import numpy as np
 import pytest
-from support import exact
+from support import Outcome, exact
 
 from sojourn import MDP, SojournError, envs, estimators, options, planners
 from sojourn.options.discovery import laplacian_eigenvectors
 
 
 def test_hallways_are_found_from_the_map(rooms):
-    targets = sorted(option.name.split()[-1] for option in rooms[2][4:])
+    targets = sorted(option.name.split()[-1] for option in rooms.hallways)
     assert targets == sorted(["(3,6)", "(6,2)", "(7,9)", "(10,6)"] * 2)
-    assert len(options.hallways(envs.Rooms(3, 4))) == 2 * (2 * 4 + 3 * 3)
+    n_doors = 2 * 4 + 3 * 3  # between rows of rooms, and between columns
+    assert len(options.hallways(envs.Rooms(3, 4))) == 2 * n_doors
     with pytest.raises(SojournError, match="no door"):
         options.hallways(envs.GridWorld("S..\n...\n..G"))
+
+
+@pytest.mark.parametrize(
+    ("layout", "doors"),
+    [
+        (["......", "......", "##..##", "......", "......"], ["(2,2)"]),
+        ([".....", ".....", "##.##", "##.##", "##.##", ".....", "....."], ["(3,2)"]),
+        (["......", "......", "#....#", "......", "......"], []),
+        (["......."] * 4 + [".#....."] + ["......."] * 4, []),
+    ],
+    ids=["wide door", "corridor", "too wide", "pillar"],
+)
+def test_what_counts_as_a_door(layout, doors):
+    grid = envs.GridWorld(layout)
+    longer = options.standard(grid)[grid.mdp.n_actions :]
+    expected = [f"room {room} to {door}" for room in (1, 2) for door in doors]
+    assert [option.name for option in longer] == expected
 
 
 def test_a_subgoal_is_right_where_values_underflow():
@@ -22,11 +40,11 @@ def test_a_subgoal_is_right_where_values_underflow():
     assert (option.policy[:-1] == mdp.action_labels.index("right")).all()
 
 
-def test_a_subgoal_maximises_the_discounted_chance_of_arriving(rooms):
+def test_a_subgoal_maximises_the_discounted_probability_of_arriving(rooms):
     env, mdp, _ = rooms
     goal = env.unwrapped.state_at(7, 9)
     model = planners.option_model(mdp, [options.subgoal(mdp, ["(7,9)"])], 0.9)
-    best = exact(env, options.primitives(mdp), 0.9)[1]
+    _, best = exact(env, rooms.primitives, 0.9)
     assert np.delete(model.reward[:, 0], goal) == pytest.approx(np.delete(best.v, goal), rel=1e-8)
 
 
@@ -34,7 +52,7 @@ def test_taxi_navigation_takes_shortest_paths():
     env = gym.make("Taxi-v4")
     model = planners.option_model(envs.to_mdp(env), options.navigation(env), 0.9)
     red = env.unwrapped.encode(0, 0, 1, 2)
-    assert model.duration[red, 1:] == pytest.approx([8, 4, 7])
+    assert model.duration[red, 1:] == pytest.approx([8, 4, 7])  # counted on its map
     assert model.reward[red, 1] == pytest.approx(-(1 - 0.9**8) / 0.1)
     assert not model.available[red, 0]
 
@@ -51,50 +69,94 @@ def test_a_protocol_needs_a_fallback_where_its_action_is_not_feasible():
         options.protocol(mdp, "rest", {"tumor": 0})
 
 
+def test_a_protocol_starts_only_when_its_condition_holds():
+    mdp = envs.Dosing().mdp
+    expected = mdp.variables.eval("tumour >= 4 and toxicity == 0").tolist()
+    by_levels = {"tumour": [4, 5], "toxicity": 0}
+    for when in (by_levels, lambda states: (states.tumour >= 4) & (states.toxicity == 0)):
+        option = options.protocol(mdp, "high", max_steps=1, when=when)  # it is feasible there
+        assert option.initiation.tolist() == expected
+    assert options.protocol(mdp, "rest", max_steps=1).initiation is None
+
+
 @pytest.fixture(scope="module")
 def open_rooms():
-    env = envs.FourRooms(goal=None)
-    cells = map(tuple, env.cells.tolist())
-    return env, nx.grid_2d_graph(13, 13).subgraph(cells)
+    return envs.FourRooms(goal=None)
 
 
-def test_laplacian_eigenvalues(open_rooms):
-    graph = nx.to_scipy_sparse_array(open_rooms[1], dtype=float)
-    assert laplacian_eigenvectors(graph, 4)[0] == pytest.approx(
-        [0.007007, 0.008495, 0.017414, 0.093982], abs=1e-6
-    )
+@pytest.fixture(scope="module")
+def graph(open_rooms):
+    """The four rooms as NetworkX joins their cells, with each named by its state."""
+    state_of = {(row, column): state for state, (row, column) in enumerate(open_rooms.cells)}
+    return nx.relabel_nodes(nx.grid_2d_graph(13, 13).subgraph(state_of), state_of)
 
 
-def test_eigenoptions_climb_their_eigenvector(open_rooms):
-    env, graph = open_rooms
-    found = options.eigenoptions(env.mdp, 4)
-    model = planners.option_model(env.mdp, found, 0.9)
-    laplacian = nx.normalized_laplacian_matrix(graph, sorted(graph)).toarray()
-    vectors = np.linalg.eigh(laplacian)[1]
-    for index in range(4):
-        height, starts = vectors[:, 1 + index // 2], model.available[:, index]
-        rise = (model.exit[index::4] @ height - height)[starts]
-        assert np.isfinite(model.duration[starts, index]).all()
-        assert (rise > 0).all() or (rise < 0).all()
+def dense_spectrum(graph):
+    return np.linalg.eigh(nx.normalized_laplacian_matrix(graph, sorted(graph)).toarray())
+
+
+def test_laplacian_eigenvalues(graph):
+    found = laplacian_eigenvectors(nx.to_scipy_sparse_array(graph, dtype=float), 4)
+    assert found.values == pytest.approx(dense_spectrum(graph).eigenvalues[1:5])
+
+
+def test_laplacian_eigenvalues_of_a_long_path_beside_a_lone_state():
+    """A path of n states has 1 − cos(πk/(n − 1)). This one is too long for the dense solver."""
+    path = nx.path_graph(2000)
+    path.add_node("lone")
+    found = laplacian_eigenvectors(nx.to_scipy_sparse_array(path, dtype=float), 3)
+    assert found.values == pytest.approx(1 - np.cos(np.pi * np.arange(1, 4) / 1999))
+    assert not found.vectors[-1].any()
+
+
+@pytest.mark.parametrize(
+    ("index", "number", "sign"), [(0, 1, 1), (1, 1, -1), (2, 2, 1), (3, 2, -1)]
+)
+def test_each_eigenoption_is_optimal_for_its_own_sign(open_rooms, graph, index, number, sign):
+    mdp = open_rooms.mdp
+    option = options.eigenoptions(mdp, 4, gamma=0.9)[index]
+    e = dense_spectrum(graph).eigenvectors[:, number]
+    e = sign * np.sign(e[0]) * e
+
+    transition = mdp.transition.toarray().reshape(104, 4, 104)
+    v = np.zeros(104)
+    for _ in range(400):
+        q = transition @ (e + 0.9 * v) - e[:, None]
+        v = np.maximum(q.max(axis=1), 0)  # stopping is worth 0
+
+    running = v > 0
+    assert option.initiation.tolist() == running.tolist()
+    assert option.termination.tolist() == (~running).tolist()
+    assert q[running, option.policy[running]] == pytest.approx(v[running])
 
 
 @pytest.mark.parametrize("source", ["table", "rollouts"])
-def test_betweenness_peaks_are_beside_the_hallways(open_rooms, source):
-    env = open_rooms[0]
-    data = (
-        env.mdp
-        if source == "table"
-        else estimators.rollout(env, options.primitives(env), 50_000, 0)
-    )
+def test_betweenness_finds_the_local_maxima(open_rooms, graph, source):
+    score = nx.betweenness_centrality(graph)
+    peaks = [state for state in graph if all(score[state] > score[other] for other in graph[state])]
+    peaks.sort(key=score.get, reverse=True)
+    assert len(peaks) == 8  # the cells on either side of each hallway
+
+    data = open_rooms.mdp
+    if source == "rollouts":
+        data = estimators.rollout(open_rooms, options.primitives(open_rooms), 50_000, 0)
     names = [option.name for option in options.betweenness(data)]
-    assert names[:2] == ["to (3,7)", "to (3,5)"]
-    assert set(names[2:]) == {
-        f"to {cell}" for cell in ("(5,2)", "(7,2)", "(6,9)", "(8,9)", "(10,5)", "(10,7)")
-    }
+    assert names == [f"to {open_rooms.state_labels[peak]}" for peak in peaks]
 
 
-def two_states(**naming):
-    return MDP.from_table([[[(1.0, 0, 0, False)], [(1.0, 1, 0, False)]]] * 2, **naming)
+@pytest.mark.parametrize("radius", [1, 3, None])
+def test_a_betweenness_option_runs_within_its_radius(open_rooms, graph, radius):
+    (option,) = options.betweenness(open_rooms.mdp, count=1, radius=radius)
+    peak = open_rooms.state_at(3, 7)
+    near = set(nx.single_source_shortest_path_length(graph, peak, cutoff=radius)) - {peak}
+    assert set(np.flatnonzero(option.initiation)) == near
+    assert set(np.flatnonzero(option.termination == 0)) == near
+
+
+def two_states(state_labels=None):
+    """Action a leads to state a."""
+    actions = [[Outcome(next_state=0)], [Outcome(next_state=1)]]
+    return MDP.from_table([actions, actions], state_labels=state_labels)
 
 
 @pytest.mark.parametrize("argument", ["target", "region", "initiation"])
