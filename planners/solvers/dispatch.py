@@ -12,7 +12,7 @@ from .backups import Backups
 from .bellman import BellmanProblem, BoundedSolution, Guess, Unbounded
 from .certificate import certify
 from .modified_policy_iteration import modified_policy_iteration
-from .policy_iteration import policy_iteration
+from .policy_iteration import policy_iteration, refined
 from .prioritized_sweep import prioritized_sweep
 from .relaxation import gauss_seidel, successive_over_relaxation
 from .total_reward import solve_total_reward
@@ -158,7 +158,7 @@ def _solve_discounted(backups: Backups, tol: float, error: RoundingError | None)
         return solution
 
     # Where gamma is near 1, the proof that needs no discount is far tighter.
-    policy = policy_iteration(problem, policy.choice)
+    policy = refined(problem, policy_iteration(problem, policy.choice))
     certified = certify(problem, policy, tol, error or RoundingError.zero(len(problem.reward)))
     return solution if solution.bound < certified.bound else certified
 

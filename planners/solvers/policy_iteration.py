@@ -6,7 +6,9 @@ import numpy as np
 
 from ..._util.graphs import leading_to
 from ..._util.linear import Resolvent
+from ...core.rounding import RoundingError
 from .bellman import BellmanProblem, Unbounded
+from .bellman_residuals import residuals
 
 
 class EvaluatedPolicy(NamedTuple):
@@ -51,3 +53,17 @@ def policy_iteration(
         if hash(improved.tobytes()) in tried:
             return EvaluatedPolicy(v, choice)
         choice = improved
+
+
+def refined(problem: BellmanProblem, policy: EvaluatedPolicy) -> EvaluatedPolicy:
+    """One step of iterative refinement, which takes out most of the linear solve's own error.
+
+    That error grows with the time that the policy takes to end. It solves the same equations as the
+    values do, with their residuals in place of the rewards.
+    """
+    if not np.isfinite(policy.v).all():
+        return policy
+    followed = problem.under(policy.choice)
+    residual = residuals(followed, policy.v, RoundingError.zero(problem.n_nodes))
+    correction = Resolvent(followed.transition.to_sparse()) @ residual.value
+    return policy._replace(v=policy.v + correction)

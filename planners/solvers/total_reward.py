@@ -18,7 +18,7 @@ from ..._util.jit import jit_entry
 from ...core.rounding import RoundingError, merging_error
 from .bellman import BellmanProblem, BoundedSolution, Unbounded
 from .certificate import certify
-from .policy_iteration import policy_iteration
+from .policy_iteration import policy_iteration, refined
 from .prioritized_sweep import prioritized_sweep
 from .relaxation import successive_over_relaxation
 
@@ -56,7 +56,8 @@ def solve_total_reward(
         policy = policy_iteration(merged, _ending_policy(merged), roundings=_NOISY_ROUNDINGS)
         solution = certify(merged, policy, tol, quotient.error)
         if solution.bound > tol:
-            closer = certify(merged, policy_iteration(merged, policy.choice), tol, quotient.error)
+            policy = refined(merged, policy_iteration(merged, policy.choice))
+            closer = certify(merged, policy, tol, quotient.error)
             solution = min(solution, closer, key=lambda each: each.bound)
     except Unbounded as fault:
         raise Unbounded(fault.nodes[components.component], fault.reason) from None
