@@ -7,6 +7,7 @@ the signs that it acts on, except where `glucose` says otherwise.
 """
 
 from enum import Enum, auto
+from functools import cache
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Mode(Enum):
         return cls.WITHDRAWN if was_on else cls.IDLE
 
 
+@cache
 def heart_rate(antibiotics: Mode) -> np.ndarray:
     """The kernel [3,3] of heart rate."""
     if antibiotics is Mode.IDLE:
@@ -38,6 +40,7 @@ def heart_rate(antibiotics: Mode) -> np.ndarray:
     return _antibiotic_effect(antibiotics)
 
 
+@cache
 def pressure(antibiotics: Mode, vasopressors: Mode, diabetic: bool) -> np.ndarray:
     """The kernel [3,3] of systolic pressure. Antibiotics act first, then vasopressors."""
     if antibiotics is Mode.IDLE and vasopressors is Mode.IDLE:
@@ -45,6 +48,7 @@ def pressure(antibiotics: Mode, vasopressors: Mode, diabetic: bool) -> np.ndarra
     return _antibiotic_effect(antibiotics) @ _vasopressor_effect(vasopressors, diabetic)
 
 
+@cache
 def oxygen(ventilation: Mode) -> np.ndarray:
     """The kernel [2,2] of oxygen."""
     if ventilation is Mode.ON:
@@ -54,6 +58,7 @@ def oxygen(ventilation: Mode) -> np.ndarray:
     return _drift(2, down=0.1, up=0.1)
 
 
+@cache
 def glucose(vasopressors: Mode, diabetic: bool, published: bool) -> np.ndarray:
     """The kernel [5,5] of glucose. It drifts even while vasopressors are withdrawn."""
     if vasopressors is Mode.ON and diabetic:
