@@ -95,9 +95,10 @@ def _interpreted(function: Callable[..., object]) -> Callable[..., object]:
     """The function in plain Python, where records and arithmetic behave as they do compiled."""
 
     @wraps(function)
-    def run(*arguments: object) -> object:
+    def run(*arguments: object, **keywords: object) -> object:
+        named = {name: with_attributes(value) for name, value in keywords.items()}
         with np.errstate(all="ignore"):
-            return function(*map(with_attributes, arguments))
+            return function(*map(with_attributes, arguments), **named)
 
     return run
 
