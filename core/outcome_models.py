@@ -113,27 +113,21 @@ def cells_of(outcomes: OutcomeDistribution, gamma: float) -> Cells:
     n_outcomes = 2 * (n_states + 1)
     key = np.empty(len(outcomes.state), np.int64)
     _cell_keys(
-        state=outcomes.state,
-        option=outcomes.option,
-        next_state=outcomes.next_state,
-        terminated=outcomes.terminated,
-        n_states=n_states,
-        n_options=n_options,
-        key=key,
+        outcomes.state,
+        outcomes.option,
+        outcomes.next_state,
+        outcomes.terminated,
+        n_states,
+        n_options,
+        key,
     )
     cells = group_by_key(key, n_keys=n_states * n_options * n_outcomes)
 
     duration = outcomes.duration.astype(float, copy=False)
     duration.flags.writeable = False  # so that whole and fractional durations compile alike
     sums = np.zeros((len(cells.keys), 4))
-    _add_up(
-        cell=cells.group,
-        probability=outcomes.probability,
-        discounted=discounted_probability(outcomes.probability, duration, gamma),
-        reward=outcomes.reward,
-        duration=duration,
-        sums=sums,
-    )
+    weighted = discounted_probability(outcomes.probability, duration, gamma)
+    _add_up(cells.group, outcomes.probability, weighted, outcomes.reward, duration, sums)
     possible = sums[:, 0] > 0
     pair, outcome = np.divmod(cells.keys[possible], n_outcomes)
     terminated, shifted_state = np.divmod(outcome, n_states + 1)

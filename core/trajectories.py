@@ -103,14 +103,7 @@ class Rollouts:
         """
         gamma = check_gamma(gamma)
         check_arrays(self)
-        self._check_gamma(gamma)
-        if self.steps is None:
-            return _discount_logged(self.logged_rewards, self.runs, gamma)
-        if self.step_durations is not None:
-            return _discount_timed_steps(self.steps.reward, self.step_durations, self.runs, gamma)
-        totals = np.empty(len(self))
-        _discount_steps(self.steps.reward, self.runs.duration, gamma, totals)
-        return totals
+        return run_rewards(self, gamma)
 
     def to_frame(self, gamma: float) -> pd.DataFrame:
         """One row for each run, in the columns of a log.
@@ -164,13 +157,6 @@ class Rollouts:
         check_arrays(self)
         return self.steps, self.domain
 
-    def _check_gamma(self, gamma: float) -> None:
-        if self.gamma is not None and not same_discount(self.gamma, gamma, duration=1):
-            raise SojournError(
-                f"these steps took time, and the environment discounted their rewards at "
-                f"gamma={self.gamma:.9g}, so they are not known at gamma={gamma:.9g}"
-            )
-
     def __len__(self) -> int:
         return len(self.runs.state)
 
@@ -186,6 +172,22 @@ def check_rollouts(data: object) -> Rollouts:
         raise SojournError(f"data must come from rollout or read_log; this is a {kind}")
     check_arrays(data)
     return data
+
+
+def run_rewards(data: Rollouts, gamma: float) -> np.ndarray:
+    """`Rollouts.rewards`, for a caller that has just checked `data` and `gamma`."""
+    if data.gamma is not None and not same_discount(data.gamma, gamma, duration=1):
+        raise SojournError(
+            f"these steps took time, and the environment discounted their rewards at "
+            f"gamma={data.gamma:.9g}, so they are not known at gamma={gamma:.9g}"
+        )
+    if data.steps is None:
+        return _discount_logged(data.logged_rewards, data.runs, gamma)
+    if data.step_durations is not None:
+        return _discount_timed_steps(data.steps.reward, data.step_durations, data.runs, gamma)
+    totals = np.empty(len(data))
+    _discount_steps(data.steps.reward, data.runs.duration, gamma, totals)
+    return totals
 
 
 def same_discount(discount: float, gamma: float, duration: int) -> bool:

@@ -16,7 +16,7 @@ from .._util.jit import jit_entry, jit_inline
 from ..core.outcome_distribution import OutcomeDistribution
 from ..core.outcome_models import Groups, group_by_key
 from ..core.pairs import Pairs
-from ..core.trajectories import Rollouts
+from ..core.trajectories import Rollouts, run_rewards
 from ..equations.estimation import aalen_johansen_weights
 from .samples import Samples
 
@@ -60,6 +60,9 @@ def corrected_outcomes(data: Rollouts, gamma: float) -> CorrectedRuns:
     probability[cut] = still_running[risk_sets.span[cut]]
     next_state = runs.next_state.copy()
     next_state[cut] = -1
+    reward = run_rewards(data, gamma)
+    if data.steps is not None:  # a log's rewards may be the data's own column
+        reward = freeze(reward)
 
     # It copies the columns that are the data's, and takes over those that are frozen.
     outcomes = OutcomeDistribution(
@@ -67,7 +70,7 @@ def corrected_outcomes(data: Rollouts, gamma: float) -> CorrectedRuns:
         option=runs.option,
         next_state=freeze(next_state),
         duration=duration,
-        reward=data.rewards(gamma),
+        reward=reward,
         terminated=runs.terminated,
         probability=freeze(probability),
         state_labels=data.state_labels,
@@ -100,7 +103,7 @@ def _risk_sets(
         end=end,
         finished=np.zeros(len(end), np.int64),
         censored=np.zeros(len(end), np.int64),
-        span=np.empty(len(duration), np.int64),
+        span=np.empty(len(duration), np.uint32),
     )
     _count_runs(pairs.group, duration, censored, risk_sets)
     return risk_sets

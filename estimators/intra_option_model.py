@@ -152,15 +152,11 @@ def _learn(
             "a full table of them; use certainty_equivalent"
         )
     model = _wholly_unresolved(step, len(exits), gamma)
-    _replay_steps(
-        model=model,
-        replay=_consistent_steps(option, step, exits, steps, steps_by_pair),
-        state=CSR.of(step.weights).row_indices(),
-        action_probability=step.weights.data,
-        n_updates=np.zeros(step.weights.nnz),
-        gamma=gamma,
-        passes=passes,
-    )
+    replay = _consistent_steps(option, step, exits, steps, steps_by_pair)
+    state = CSR.of(step.weights).row_indices()
+    action_probability = step.weights.data
+    n_updates = np.zeros(len(state))
+    _replay_steps(model, replay, state, action_probability, n_updates, gamma, passes)
 
     policy = per_state(step.weights)[step.starts]
     exit_states = sparse.eye_array(mdp.n_states, format="csr")[exits]
