@@ -184,7 +184,7 @@ def value_error_terms(true: ModelArrays, estimated: ModelArrays, v: np.ndarray) 
     estimated_transition = as_sparse(estimated.transition)
     estimated_exits = as_sparse(estimated.exit)
 
-    true_discount = transition * exits.power(-1.0)
+    true_discount = transition * exits.astype(float).power(-1)
     spurious_exits = estimated_transition - estimated_transition * (exits > 0)
     with_true_discount = estimated_exits * true_discount + spurious_exits  # êxit ⊙ d
     reward_error = estimated.reward - true.reward

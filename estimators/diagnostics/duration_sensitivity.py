@@ -151,7 +151,7 @@ def _visits(best: Solution, models: PairModels, wanted: np.ndarray) -> _Visits:
     for low in range(0, len(wanted), block_size):
         block = wanted[low : low + block_size]
         visits_to = fundamental @ (np.arange(n_states)[:, None] == block).astype(float)
-        rows = np.arange(first[block[0]], first[block[-1] + 1])
+        rows = np.arange(first[int(block[0])], first[int(block[-1]) + 1])
         state = models.pairs.state[rows]
         column = np.searchsorted(block, state)
         from_itself[rows] = visits_to[state, column]
