@@ -21,6 +21,8 @@ _SYSTEM_FOLDERS = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
 _CACHE_PARTS = ("matplotlibrc", ".matplotlib", ".dist-info", ".egg-info", ".nbi", ".nbc")
 # They read source files to print tracebacks and warnings.
 _SOURCE_READERS = ("linecache", "tokenize")
+# Files are dated by a coarse clock, which can be this many nanoseconds behind `time.time_ns()`.
+_FILE_CLOCK_LAG = 20_000_000
 
 
 class Reads:
@@ -31,10 +33,18 @@ class Reads:
         self.written: set[str] = set()
         self.outer: Reads | None = None  # those of the run that started this one
         self._home = home
+        self._created = time.time_ns()
         self._stamps: dict[str, tuple[int, int, int]] = {}
 
+    def begin_work(self) -> int:
+        """A date later than that of any file from before the run, and of none written from now."""
+        wait = self._created + _FILE_CLOCK_LAG - time.time_ns()
+        if wait > 0:  # only at the start of a run
+            time.sleep(min(wait, _FILE_CLOCK_LAG) / 1e9)
+        return time.time_ns() - _FILE_CLOCK_LAG
+
     def note(self, path: str, work_began: int | None = None) -> None:
-        """Count a file as read now, by work that began at this `time.time_ns()`."""
+        """Count a file as read now, by work that began at this date."""
         if self.outer is not None:
             self.outer.note(path, work_began)
         key = self._key(path)
@@ -89,7 +99,7 @@ def watched_by(reads: Reads | None) -> Iterator[None]:
     watch = None
     if reads is not None:
         _add_hook()
-        watch = _Watch(reads, began=time.time_ns())
+        watch = _Watch(reads, began=reads.begin_work())
     token = _WATCH.set(watch)
     try:
         yield

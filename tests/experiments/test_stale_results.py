@@ -16,7 +16,7 @@ import gymnasium as gym
 import pytest
 
 from sojourn import SojournError, experiments
-from sojourn.experiments.running import sending, software
+from sojourn.experiments.running import reads, sending, software
 
 STUDY = """
 from pathlib import Path
@@ -343,6 +343,19 @@ def test_the_output_of_another_program_is_no_input(lab):
     edit("lab_study.py", "    return [", steps)
     edit("lab_study.py", "class Settings", OTHER_PROGRAM + "class Settings")
     assert values("out") == values("out") == {111}
+
+
+def test_a_file_s_date_tells_an_input_from_an_output_however_close_they_are(tmp_path):
+    for number in range(10):
+        before = tmp_path / f"before{number}"
+        during = tmp_path / f"during{number}"
+        before.touch()
+        seen = reads.Reads(tmp_path)
+        began = seen.begin_work()
+        during.touch()
+        seen.note(str(before), began)
+        seen.note(str(during), began)
+        assert seen.written == {f"<study>/{during.name}"}
 
 
 def test_a_file_that_changes_during_the_run_is_refused(lab):
