@@ -1,7 +1,7 @@
 """Plots that draw on a Matplotlib `ax`. Colours are those of Okabe and Ito, or uniform maps."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, TypedDict, Unpack
 
 import gymnasium as gym
 import numpy as np
@@ -21,8 +21,6 @@ from ..envs.to_table import domain_of
 
 __all__ = ["duration_law", "learning_curve", "panels", "policy_map", "value_map"]
 
-_Sharing = bool | Literal["none", "all", "row", "col"]
-
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 ORANGE = COLOURS[4]
 _DASHES = ("-", "--", "-.", ":")
@@ -38,15 +36,19 @@ _MAX_STEPS_DRAWN = 2000
 _MASS_SHOWN = 0.999  # the axis of durations leaves out the rest
 
 
+class _Layout(TypedDict, total=False):
+    sharex: bool | Literal["none", "all", "row", "col"]
+    sharey: bool | Literal["none", "all", "row", "col"]
+    width_ratios: Sequence[float]
+    height_ratios: Sequence[float]
+
+
 def panels(
     columns: int = 1,
     rows: int = 1,
     height: float = 3.4,
     maps: bool = False,
-    *,
-    sharex: _Sharing = False,
-    sharey: _Sharing = False,
-    width_ratios: Sequence[float] | None = None,
+    **layout: Unpack[_Layout],
 ) -> tuple[Figure, np.ndarray]:
     """A figure that is as wide as a page, and its axes.
 
@@ -57,8 +59,8 @@ def panels(
         Of one row, in inches.
     maps : bool
         Pack the axes closely, as suits images.
-    sharex, sharey, width_ratios
-        As in Matplotlib's `subplots`.
+    **layout
+        For Matplotlib's `subplots`, such as `sharey` and `width_ratios`.
 
     Returns
     -------
@@ -66,9 +68,7 @@ def panels(
     axes : ndarray of Axes, shape (rows * columns,)
     """
     figure = Figure((_PAGE_WIDTH, height * rows), layout="compressed" if maps else "constrained")
-    axes = figure.subplots(
-        rows, columns, squeeze=False, sharex=sharex, sharey=sharey, width_ratios=width_ratios
-    ).ravel()
+    axes = figure.subplots(rows, columns, squeeze=False, **layout).ravel()
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
     return figure, axes

@@ -2,10 +2,10 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Protocol, cast
+from functools import cached_property, lru_cache, partial
+from typing import Protocol, TypeGuard, cast
 
 import gymnasium as gym
 import numpy as np
@@ -139,12 +139,19 @@ def make_agent(
     setting: LearnerSetting, given_options: list[Option], seed: int, **overrides: object
 ) -> StudiedLearner:
     """The learner that a setting names. `overrides` replace keys of its `agent_args`."""
-    make = find_callable("agent", setting.agent, AGENTS)
+    make: Callable[..., object] = find_callable("agent", setting.agent, AGENTS)
     env = task_of(setting).env
     keywords = setting.agent_args | overrides
     if make is agents.OptionCritic:  # it learns options of its own
         n_options = keywords.pop("n_options", _OPTION_CRITIC_OPTIONS)
         return AGENTS["option-critic"](env, n_options, setting.gamma, seed, **keywords)
+    if _is_agent_class(make):
+        if hasattr(make, "act"):
+            raise SojournError(
+                f"agent {setting.agent!r} learns options of its own, which a study cannot score "
+                "against the exact values of the given ones; train it with `agents.Learner`"
+            )
+        make = partial(agents.Learner, make)
     agent = make(env, given_options, setting.gamma, seed, **keywords)
     if not hasattr(agent, "learn"):
         raise SojournError(
@@ -152,6 +159,20 @@ def make_agent(
             "give something with `learn(steps)` and `q`"
         )
     return cast(StudiedLearner, agent)
+
+
+def _is_agent_class(make: object) -> "TypeGuard[type[agents.Agent]]":
+    """Whether it is only an update rule, which `Learner` has to run."""
+    return isinstance(make, type) and hasattr(make, "observe") and not hasattr(make, "learn")
+
+
+def learn_until(agent: StudiedLearner, step_counts: Iterable[int]) -> Iterator[int]:
+    """Train a new learner, and pause to yield each of these rising totals of steps."""
+    steps_done = 0
+    for steps in step_counts:
+        agent.learn(steps - steps_done)
+        steps_done = steps
+        yield steps
 
 
 def check_names(setting: Setting) -> None:

@@ -11,7 +11,8 @@ from threadpoolctl import ThreadpoolController
 
 from ..._util.errors import SojournError
 from ..study import find_study, located
-from .scope import Inputs, Scope, Shipment, worker_scope
+from .scope import Inputs, Scope, Shipment
+from .turns import worker_scope
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM)
 

@@ -19,12 +19,20 @@ class Record:
 
     def resume(self, folder: Folder, adds_jobs: bool) -> None:
         """Refuse a folder whose stored jobs came from other inputs."""
-        if "sources" not in folder.manifest:  # from a release that kept no such record
+        manifest = folder.manifest
+        if "sources" in manifest:
+            stored = Inputs(**manifest["sources"])
+            self._refuse_other_inputs(folder, stored, adds_jobs)
+            self.is_assumed = manifest.get("sources_assumed", False)
+            self.inputs = stored
+        else:  # from a release that recorded only the versions
+            stored = Inputs(software=dict(manifest["versions"]), objects=self.inputs.objects)
+            self._refuse_other_inputs(folder, stored, adds_jobs)
             self.is_assumed = bool(self.inputs.modules or self.inputs.files)
-            stored = Inputs(software=dict(folder.manifest["versions"]), objects=self.inputs.objects)
-        else:
-            self.is_assumed = folder.manifest.get("sources_assumed", False)
-            stored = Inputs(**folder.manifest["sources"])
+            if not adds_jobs:
+                self.inputs.software = stored.software
+
+    def _refuse_other_inputs(self, folder: Folder, stored: Inputs, adds_jobs: bool) -> None:
         changed = self._changed_sources(stored)
         for name in sorted(stored.objects.keys() | self.inputs.objects.keys()):
             if stored.objects.get(name) != self.inputs.objects.get(name):
@@ -40,10 +48,6 @@ class Record:
                 f"{folder.path} was begun with other versions ({', '.join(changed)}), and results "
                 "from two sets would be mixed; choose another folder"
             )
-        if "sources" in folder.manifest:
-            self.inputs = stored
-        elif not adds_jobs:
-            self.inputs.software = stored.software
 
     def accept(self, used: Inputs, written: set[str]) -> None:
         """Add what a job used, or refuse the run if the caller has anything else."""

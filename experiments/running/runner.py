@@ -20,10 +20,11 @@ from ..reporting.report import Findings, as_text, csv_bytes, report_files
 from .folder import WORK, Folder, claimed, inspect_folder
 from .jobs import Cause, Failed, Job
 from .record import Record
-from .scope import Scope, caller_scope
+from .scope import Scope
 from .settings import merged, settings_text, texts_in
 from .software import digest, is_built_in, versions
 from .sweep import Point, Sweep, lay_out, one_list_hint
+from .turns import caller_scope
 from .workers import outcomes
 
 _FILES = ("results.csv", "report.html")

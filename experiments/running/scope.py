@@ -4,7 +4,6 @@ import os
 import pickle
 import pkgutil
 import sys
-import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
@@ -18,7 +17,6 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from ..study import RESOLVER
-from ..task import forget_tasks
 from .fingerprint import Fingerprint
 from .modules import FreshModules, SourceFile, is_only_in_memory
 from .reads import Reads, watched_by
@@ -28,9 +26,9 @@ from .software import SOFTWARE, is_built_in, is_installed, library_version
 Value = TypeVar("Value")
 
 # Registered by a module that a run imported. The next run's import registers them anew.
-_ENVS_LEFT: dict[str, EnvSpec] = {}
+ENVS_LEFT: dict[str, EnvSpec] = {}
 # The scope whose study this thread is running.
-_RUNNING: ContextVar["Scope | None"] = ContextVar("running", default=None)
+RUNNING: ContextVar["Scope | None"] = ContextVar("running", default=None)
 
 
 @dataclass
@@ -99,6 +97,7 @@ class Scope:
         return scope
 
     def shipment(self) -> Shipment:
+        """What to send to each worker."""
         return Shipment(
             run_id=self.run_id,
             home=self.home,
@@ -170,12 +169,12 @@ class Scope:
     def running(self, watch: bool = True) -> Iterator[None]:
         """Run the study's code in this thread, noting the files that it reads if `watch`."""
         resolver = RESOLVER.set(self._resolve)
-        running = _RUNNING.set(self)
+        running = RUNNING.set(self)
         try:
             with watched_by(self.reads if watch and self.has_own_code else None):
                 yield
         finally:
-            _RUNNING.reset(running)
+            RUNNING.reset(running)
             RESOLVER.reset(resolver)
 
     def _resolve(self, name: str) -> object:
@@ -230,6 +229,7 @@ class Scope:
         return fingerprint
 
     def refuse_changes_in_memory(self, modules: list[str]) -> None:
+        """Refuse any of these that the caller holds with other contents than its file gives."""
         with self.running():
             self.modules.refuse_changes_in_memory(modules)
 
@@ -249,78 +249,9 @@ class Scope:
         )
 
     def leave_imported(self) -> None:
+        """Keep the modules and environments that were new to the process, as an import would."""
         self.modules.leave_imported()
         for name, spec in self._envs_added.items():
             if name not in gym.registry:
-                gym.registry[name] = _ENVS_LEFT[name] = spec
-
-
-class _Turns:
-    """Modules belong to a whole process, so its threads serve one run at a time."""
-
-    def __init__(self) -> None:
-        self.scope: Scope | None = None  # kept between a worker's jobs
-        self.threads: list[int] = []
-        self._changed = threading.Condition()
-        self._installation = ExitStack()
-
-    @contextmanager
-    def turn(self, run: Scope | Shipment) -> Iterator[Scope]:
-        def is_current() -> bool:
-            return self.scope is not None and self.scope.run_id == run.run_id
-
-        with self._changed:
-            self._changed.wait_for(lambda: not self.threads or is_current())
-            if self.scope is None or not is_current():
-                self.scope = run if isinstance(run, Scope) else Scope.received(run)
-                forget_tasks()
-            scope = self.scope
-            if not self.threads:
-                with ExitStack() as stack:
-                    stack.enter_context(scope.installed())
-                    scope.open_shipment()
-                    self._installation = stack.pop_all()
-            self.threads.append(threading.get_ident())
-        try:
-            yield scope
-        finally:
-            with self._changed:
-                self.threads.remove(threading.get_ident())
-                if not self.threads:
-                    self._installation.close()
-                    self._changed.notify_all()
-
-
-_TURNS = _Turns()
-
-
-@contextmanager
-def worker_scope(shipment: Shipment) -> Iterator[Scope]:
-    """The scope in which a worker runs a job."""
-    with _TURNS.turn(shipment) as scope:
-        yield scope
-
-
-@contextmanager
-def caller_scope(home: Path, has_own_code: bool) -> Iterator[Scope]:
-    """The scope of a new run."""
-    scope = Scope(home, has_own_code)
-    scope.modules.pinned_envs = {
-        name: spec for name, spec in gym.registry.items() if _ENVS_LEFT.get(name) is not spec
-    }
-    outer = _RUNNING.get()
-    turns = _TURNS
-    if outer is not None:  # a run within a job, whose inputs are the outer run's too
-        turns = _Turns()
-        scope.reads.outer = outer.reads
-        scope.modules.sources = outer.modules.sources
-    try:
-        with turns.turn(scope):
-            yield scope
-    finally:
-        if outer is None:
-            scope.leave_imported()
-        else:
-            outer.modules.executed += scope.modules.executed
-            outer.modules.packages |= scope.modules.packages
-        forget_tasks()
+                gym.registry[name] = spec
+                ENVS_LEFT[name] = spec

@@ -42,15 +42,16 @@ def once(setting: Settings) -> list[Row]:
     state = _state_shown(task, setting.state)
     options_shown = _options_shown(task, state)
     can_go_on = (model.ending < 1).any(axis=1)
-    has_choice = np.logical_and(model.available.sum(axis=1) > 1, can_go_on)
+    has_choice = (model.available.sum(axis=1) > 1) & can_go_on
     if not has_choice.any():
         raise SojournError("no state offers a choice between options")
     rate = _reward_rate(task)
     exit_value = _exit_value(task)
 
     # Q(k + 1) − Q(k) = γ^k (rate − (1 − γ) E[V(exit)]), whose sign is the same for every k.
+    counted_pairs = model.available & np.expand_dims(has_choice, axis=1)
     is_rising = rate > (1 - gamma) * exit_value + _ROUNDING
-    rows = measured({"share rising": is_rising[model.available & has_choice[:, None]].mean()})
+    rows = measured({"share rising": is_rising[counted_pairs].mean()})
 
     for duration in checkpoints(1, setting.longest, _DURATIONS_TRIED):
         reward = rate * discounted_time(np.array(duration), gamma)

@@ -25,7 +25,7 @@ from ..measures import (
 )
 from ..reporting.report import Findings
 from ..study import Study
-from ..task import AGENTS, LearnerSetting, Task, make_agent, task_of
+from ..task import AGENTS, LearnerSetting, Task, learn_until, make_agent, task_of
 from ._figures import EPISODE_CURVE, Curve, log_curves
 
 _MAP_STEPS_FACTOR = 4  # the learner of the maps has every state to learn, so it gets more steps
@@ -45,10 +45,7 @@ def _learning(setting: Settings, seed: int) -> list[Row]:
     task = task_of(setting)
     agent = make_agent(setting, task.options, seed)
     rows = []
-    steps_done = 0
-    for steps in checkpoints(100, setting.steps, count=16):
-        agent.learn(steps - steps_done)
-        steps_done = steps
+    for steps in learn_until(agent, checkpoints(100, setting.steps, count=16)):
         q = agent.q
         v = np.fmax.reduce(np.where(np.isinf(q), np.nan, q), axis=1)  # NaN where none is learned
         scores = {

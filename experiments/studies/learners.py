@@ -17,7 +17,7 @@ from ..measures import (
 )
 from ..reporting.report import Findings
 from ..study import Study
-from ..task import AGENTS, LearnerSetting, Task, make_agent, task_of
+from ..task import AGENTS, LearnerSetting, Task, learn_until, make_agent, task_of
 from ._figures import EPISODE_CURVE, Curve, log_curves
 
 
@@ -30,10 +30,7 @@ def each_seed(setting: LearnerSetting, seed: int) -> list[Row]:
         learners_task = replace(task, options=markov_options)
     agent = make_agent(setting, learners_task.options, seed)
     rows = []
-    steps_done = 0
-    for steps in checkpoints(300, setting.steps, count=10):
-        agent.learn(steps - steps_done)
-        steps_done = steps
+    for steps in learn_until(agent, checkpoints(300, setting.steps, count=10)):
         if isinstance(agent, agents.OptionCritic):  # its options change as it learns
             learners_task = replace(task, options=agent.options)
         loss = task.optimal_start_value - _greedy_start_value(learners_task, agent.q)

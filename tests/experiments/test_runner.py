@@ -41,11 +41,9 @@ def test_lists_are_sweeps_and_the_folder_records_the_run(tmp_path):
         [x, seed] for x in (1, 2) for seed in (5, 6, 7)
     ]
     record = json.loads((tmp_path / "run.json").read_text())
-    assert (record["format"], record["complete"], record["run"]["seed_list"]) == (
-        1,
-        True,
-        [5, 6, 7],
-    )
+    assert record["format"] == 1
+    assert record["complete"]
+    assert record["run"]["seed_list"] == [5, 6, 7]
     assert record["run"]["settings"]["gamma"] == 0.9 and "numpy" in record["versions"]
     saved = pd.read_csv(tmp_path / "results.csv")
     assert saved["value"].tolist() == pytest.approx(rows["value"].tolist(), rel=1e-14)
@@ -145,14 +143,8 @@ def test_results_depend_on_neither_workers_nor_hashing(tmp_path):
         'agent = ["smdp", "own_study:hasty"]\nsteps = 2000\nseeds = 2\n'
     )
     for workers in (1, 2):
-        arguments = (
-            "run",
-            tmp_path / "study.toml",
-            "--workers",
-            workers,
-            "--out",
-            tmp_path / str(workers),
-        )
+        out = tmp_path / str(workers)
+        arguments = ["run", tmp_path / "study.toml", "--workers", workers, "--out", out]
         assert command(*arguments, PYTHONHASHSEED=str(workers)).wait() == 0
     assert len({path.read_bytes() for path in tmp_path.glob("*/results.csv")}) == 1
     (tmp_path / "map.txt").write_text("S..G\n")
@@ -265,10 +257,8 @@ def test_labels_use_any_font_that_has_them_or_get_one_note():
         return report.report_files("", cases, "")
 
     # Matplotlib's default font lacks these two, and the STIX fonts that come with it have them.
-    first, second = (
-        files("\N{CIRCLED LATIN SMALL LETTER A}"),
-        files("\N{CIRCLED LATIN SMALL LETTER B}"),
-    )
+    first = files("\N{CIRCLED LATIN SMALL LETTER A}")
+    second = files("\N{CIRCLED LATIN SMALL LETTER B}")
     assert first["bars.png"] != second["bars.png"]
     assert b"No font" not in first["report.html"]
     unassigned = "\U0005aaa0\U0005aaa1"
