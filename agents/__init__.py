@@ -1,19 +1,42 @@
-"""Learners. Each is a rule that the compiled driver or the Python driver runs."""
+"""Learners, and what it takes to write one of your own."""
 
+from ..simulation.agent_protocol import Agent, Context, Execution, Problem, Step
+from .checking import check_agent
+from .choosing import epsilon_greedy, greedy_option
+from .continuation import (
+    ContinuationValues,
+    continuation_table,
+    continuation_value,
+    update_continuation,
+)
 from .intra_option_q import IntraOptionQLearning
 from .learner import Learner
 from .model_based import ModelBased
 from .offline import learn_offline
 from .option_critic import OptionCritic
-from .schedules import Decay
+from .schedules import Decay, schedule_table, scheduled
 from .smdp_q import SMDPQLearning
 
 __all__ = [
+    "Agent",
+    "Context",
+    "ContinuationValues",
     "Decay",
+    "Execution",
     "IntraOptionQLearning",
     "Learner",
     "ModelBased",
     "OptionCritic",
+    "Problem",
     "SMDPQLearning",
+    "Step",
+    "check_agent",
+    "continuation_table",
+    "continuation_value",
+    "epsilon_greedy",
+    "greedy_option",
     "learn_offline",
+    "schedule_table",
+    "scheduled",
+    "update_continuation",
 ]

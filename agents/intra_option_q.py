@@ -1,87 +1,150 @@
 """Intra-option Q-learning: each step updates every option that could have taken it.
 
-    Q(s,o) += α [R + γ U(y,o) − Q(s,o)],   U(y,o) = (1 − β(y)) Q(y,o) + β(y) max Q(y,·)
+    Q(s,o) += α [R + γ U(s′,o) − Q(s,o)],   U(s′,o) = (1 − β(s′)) Q(s′,o) + β(s′) max Q(s′,·)
 
 A stochastic option learns that target for each of its actions, and Q(s,o) is their mean under its
 own policy. So it does not matter how often the behaviour takes each action.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._util.validation import check_gamma
+from .._util.jit import jit_also
 from ..core.option import Option
 from ..core.tabular_option import require_markov
-from ..simulation.option_arrays import (
-    Chooser,
-    Scripts,
-    chooser,
-    draw_option,
-    fires,
-    scripted_action,
-    scripts,
-    termination,
+from ..equations.learning import (
+    interrupted_arrival_value,
+    intra_option_target,
+    smdp_target,
+    weighted_mean_update,
 )
-from ..simulation.rule import Step
-from ..simulation.simulator import EnvSource, Simulation
+from ..simulation.agent_protocol import Context, Problem, Step
+from ..simulation.option_arrays import PolicyOverOptions, beta_of, draw_option, policy_over_options
+from ..simulation.simulator import EnvSource
+from .consistent_options import ConsistentOptions, consistent_options
 from .learner import Learner
-from .q_table import Table, arrival_value, epsilon_greedy, interrupts, move, set_value, value_table
+from .q_table import (
+    QTable,
+    best_value,
+    choose_epsilon_greedy,
+    counted_update,
+    draw_interruption,
+    has_option,
+    q_table,
+    set_value,
+)
 from .schedules import DEFAULT_STEP_SIZE, Schedule, schedule_table
-from .takers import Takers, takers
+from .settings import with_shared_settings
 
 
-class IntraRule(NamedTuple):
-    options: Scripts
-    table: Table  # also holds each option's value where it runs but cannot start
-    takers: Takers
+class IntraOptionAgent(NamedTuple):
+    # The table also has an option's value where it runs but cannot start. Each `count` in it is
+    # the total probability, under the option, of the actions that have been tried.
+    table: QTable
+    consistent: ConsistentOptions
     step_size: np.ndarray
-    behaviour: Chooser
-    greedy: bool
+    behaviour: PolicyOverOptions
+    is_greedy: bool
     interrupt: bool
+
+    @classmethod
+    def create(
+        cls,
+        problem: Problem,
+        step_size: Schedule,
+        epsilon: Schedule,
+        initial_q: float,
+        interrupt: bool,
+        behaviour: ArrayLike | None,
+    ) -> Self:
+        require_markov(problem.options, "IntraOptionQLearning")
+        return cls(
+            table=q_table(problem.available, initial_q, epsilon),
+            consistent=consistent_options(problem.options, problem.spaces, initial_q),
+            step_size=schedule_table(step_size),
+            behaviour=policy_over_options(problem, behaviour),
+            is_greedy=behaviour is None,
+            interrupt=bool(interrupt),
+        )
+
+    def choose(self, context: Context) -> int:
+        if self.is_greedy:
+            return choose_epsilon_greedy(self.table, context)
+        return draw_option(self.behaviour, context)
+
+    def interrupts(self, context: Context, state: int) -> bool:
+        if not self.interrupt:
+            return False
+        q = self.table.q[context.execution.option, state].value
+        return draw_interruption(self.table, context, state, q)
+
+    def observe(self, context: Context, step: Step) -> None:
+        first = self.consistent.span[step.state, step.action, 0]
+        stop = self.consistent.span[step.state, step.action, 1]
+        for place in range(first, stop):
+            entry = self.consistent.entries[place]
+            target = _target(self, context, step, entry.option)
+            old_action_value = entry.value
+            entry.value = counted_update(entry, target, self.step_size)
+
+            estimate = self.table.q[entry.option, step.state]
+            if entry.count == 1:  # the action joins the mean
+                old_action_value = estimate.value
+                estimate.count += entry.probability
+            value = entry.value
+            if entry.probability < 1:
+                change = entry.value - old_action_value
+                value = weighted_mean_update(
+                    estimate.value, change, entry.probability, estimate.count
+                )
+            if entry.may_start:
+                set_value(self.table, step.state, entry.option, value)
+            else:
+                estimate.value = value
+
+    def values(self, problem: Problem) -> np.ndarray:
+        return self.table.known_values(problem.available)
 
     def restrict(self, state: int, available: np.ndarray, allowed: np.ndarray) -> None:
         self.behaviour.restrict(state, available)
         self.table.restrict(state, available)
-        self.takers.restrict(state, available)
-
-    def choose(self, run: Any) -> int:
-        return epsilon_greedy(self.table, run) if self.greedy else draw_option(self.behaviour, run)
-
-    def act(self, run: Any) -> int:
-        return scripted_action(self.options, run)
-
-    def ends(self, run: Any, state: int) -> bool:
-        if fires(self.options, run, state):
-            return True
-        going_on = self.table.q[run.option, state].value
-        return self.interrupt and interrupts(self.table, run, state, going_on)
-
-    def observe(self, run: Any, step: Step) -> None:
-        table, spans, after = self.table, self.takers.span, step.next_state
-        for i in range(spans[step.state, step.action, 0], spans[step.state, step.action, 1]):
-            taker, target = self.takers.entries[i], step.reward
-            if not step.terminated:
-                beta = termination(self.options, taker.option, after)
-                going_on = table.q[taker.option, after].value
-                onward = arrival_value(table, after, beta, going_on, self.interrupt)
-                target += step.discount * onward
-            before, estimate = taker.value, table.q[taker.option, step.state]
-            value = taker.value = move(taker, target, self.step_size)
-            if taker.count == 1:  # the estimate's count is the chance of the actions tried so far
-                before = estimate.value
-                estimate.count += taker.chance
-            if taker.chance < 1:
-                value = estimate.value + (value - before) * taker.chance / estimate.count
-            if taker.may_start:
-                set_value(table, step.state, taker.option, value)
-            else:
-                estimate.value = value
+        self.consistent.restrict(state, available)
 
 
+@jit_also
+def _target(agent: IntraOptionAgent, context: Context, step: Step, option: int) -> float:
+    if step.terminated:
+        return step.reward
+    beta = beta_of(context.options, option, step.next_state)
+    q = agent.table.q[option, step.next_state].value
+    v = best_value(agent.table, step.next_state)
+    if agent.interrupt and has_option(agent.table, step.next_state):
+        return smdp_target(step.reward, step.discount, interrupted_arrival_value(beta, q, v))
+    return intra_option_target(step.reward, step.discount, beta, q, v)
+
+
+@with_shared_settings
 class IntraOptionQLearning(Learner):
-    """Learns about options that are not running. Its settings are those of `SMDPQLearning`."""
+    """Learns about options that are not running (Sutton, Precup and Singh, 1999).
+
+    Parameters
+    ----------
+    options : list of Option
+        They must be Markov, so none may have a timeout.
+
+    Examples
+    --------
+    Only the first option is ever run:
+
+    >>> from sojourn import MDP, Option, envs
+    >>> env = envs.TabularEnv(MDP.from_table([[[(1.0, 0, 1.0, False)]]]))
+    >>> options = [Option(0, 1.0), Option(0, 0.0)]
+    >>> IntraOptionQLearning(env, options, 0.5, seed=0, behaviour=[0], step_size=1).learn(99).q
+    array([[2., 2.]])
+    """
 
     def __init__(
         self,
@@ -94,20 +157,25 @@ class IntraOptionQLearning(Learner):
         epsilon: Schedule = 0.2,
         initial_q: float = 0.0,
         interrupt: bool = False,
-        behaviour: Any = None,
+        behaviour: ArrayLike | None = None,
         starts: str | None = None,
         horizon: int | None = None,
-        terminal_reward: Any = None,
+        terminal_reward: ArrayLike | None = None,
+        jit: bool = True,
     ) -> None:
-        world = Simulation(env, options, check_gamma(gamma), seed, starts, horizon, terminal_reward)
-        require_markov(world.options, "IntraOptionQLearning")
-        rule = IntraRule(
-            scripts(world.options, len(world.domain.action_labels)),
-            value_table(world.available, initial_q, epsilon),
-            takers(world.options, world.domain, initial_q),
-            schedule_table("step_size", step_size),
-            chooser(world, behaviour),
-            behaviour is None,
-            bool(interrupt),
+        super().__init__(
+            IntraOptionAgent,
+            env,
+            options,
+            gamma,
+            seed,
+            starts=starts,
+            horizon=horizon,
+            terminal_reward=terminal_reward,
+            jit=jit,
+            step_size=step_size,
+            epsilon=epsilon,
+            initial_q=initial_q,
+            interrupt=interrupt,
+            behaviour=behaviour,
         )
-        super().__init__(world, rule)

@@ -1,35 +1,126 @@
 """What every learner does alike: run, pause, record and report."""
 
 import copy
+import inspect
 import threading
-from collections.abc import Iterable
-from typing import Any, Self
+from collections.abc import Iterable, Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
-from .._util.errors import SojournError
-from .._util.validation import check_count
+from .._util.errors import SojournError, unknown_name
+from .._util.validation import check_array, check_count
+from ..core.option import Option
 from ..core.policy import greedy
-from ..simulation.option_arrays import Chooser
-from ..simulation.simulator import Simulation, own_arrays
+from ..simulation.agent_protocol import Agent, Problem
+from ..simulation.buffers import own_arrays
+from ..simulation.methods import is_ours
+from ..simulation.simulator import EnvSource, Simulation
+from .schedules import Decay
+from .settings import with_shared_settings
+
+_REQUIRED_METHODS = ("create", "choose", "observe", "values")
+_MOST_LEARNED_OPTIONS = 10_000
+_UNLIMITED = 2**62
 
 
 class _NoEpisodes(SojournError, AttributeError):
     """Also an AttributeError, so that `hasattr` tells whether a learner has episodes."""
 
 
+@with_shared_settings
 class Learner:
-    """A rule and the simulation that it runs in. It can be pickled at any step.
+    """An `Agent` in its environment. It can be paused, copied or pickled at any step.
 
     Threads that share a learner take turns.
+
+    Parameters
+    ----------
+    agent_class : type
+        A `NamedTuple` that follows the protocol `Agent`.
+    options : list of Option, or int
+        Their number, for an agent that has its own `act`.
+    **settings
+        Passed on to ``agent_class.create``.
+
+    Attributes
+    ----------
+    gamma : float
+    state_labels, option_labels : sequence
+    snapshots : dict of int to ndarray
+        `q` at each step count that `learn` was asked for.
+
+    Examples
+    --------
+    An agent that averages the reward of its only option:
+
+    >>> from typing import NamedTuple
+    >>> from sojourn import MDP, Option, envs
+    >>> class Average(NamedTuple):
+    ...     sums: np.ndarray
+    ...     @classmethod
+    ...     def create(cls, problem):
+    ...         return cls(np.zeros(2))
+    ...     def choose(self, context):
+    ...         return 0
+    ...     def observe(self, context, step):
+    ...         if step.ended:
+    ...             self.sums[0] += context.execution.reward
+    ...             self.sums[1] += 1
+    ...     def values(self, problem):
+    ...         return [[self.sums[0] / self.sums[1]]]
+    >>> env = envs.TabularEnv(MDP.from_table([[[(1.0, 0, 1.0, False)]]]))
+    >>> Learner(Average, env, [Option(0, 0.0, timeout=3)], 0.5, seed=0, jit=False).learn(9).q
+    array([[1.75]])
     """
 
-    def __init__(self, simulation: Simulation, rule: Any) -> None:
-        self._simulation, self._rule = simulation, rule
-        self.gamma = float(simulation.run["gamma"])
-        self.state_labels = simulation.env_domain.state_labels
+    def __init__(
+        self,
+        agent_class: type[Agent],
+        env: EnvSource,
+        options: Sequence[Option] | int,
+        gamma: float,
+        seed: int,
+        *,
+        starts: str | None = None,
+        horizon: int | None = None,
+        terminal_reward: ArrayLike | None = None,
+        jit: bool = True,
+        **settings: object,
+    ) -> None:
+        _check_agent_class(agent_class)
+        learns_options = hasattr(agent_class, "act")
+        if learns_options:
+            options = check_count("n_options", options, 1, _MOST_LEARNED_OPTIONS)
+        simulation = Simulation(
+            env,
+            options,
+            gamma,
+            seed,
+            starts=starts,
+            horizon=horizon,
+            terminal_reward=terminal_reward,
+            jit=jit,
+            learns_options=learns_options,
+        )
+        self._simulation = simulation
+        self._agent = _create(agent_class, simulation.problem(), settings)
+        # Functions and arrays are left out: the agent holds what it made of them.
+        self._settings = {
+            name: value
+            for name, value in settings.items()
+            if isinstance(value, int | float | str | np.generic | Decay | None)
+        }
+        known_masks = simulation.env_spaces.action_mask
+        if learns_options and known_masks is not None:
+            for state in np.flatnonzero(~known_masks.all(axis=1)):
+                simulation.restrict(self._agent, int(state), known_masks[state])
+
+        self.gamma = simulation.gamma
+        self.state_labels = simulation.env_spaces.state_labels
         self.option_labels = simulation.option_labels
         self.snapshots: dict[int, np.ndarray] = {}
         self._ahead = 0  # how far a step that took time went past what was asked
@@ -37,10 +128,22 @@ class Learner:
         self._learning = False
 
     def learn(self, steps: int, snapshots: Iterable[int] = (), progress: bool = False) -> Self:
-        """Take `steps` more primitive steps. How they are split over calls changes nothing.
+        """Take more steps. How they are split over calls changes nothing.
 
-        At each total step count in `snapshots`, `q` is saved in the mapping `self.snapshots`.
-        A step that takes time is never split: what it runs over counts toward the next call.
+        Parameters
+        ----------
+        steps : int
+            Primitive steps. A step that takes time is never split: what it runs over counts
+            toward the next call.
+        snapshots : iterable of int
+            Total step counts at which to save `q` in the mapping `self.snapshots`.
+        progress : bool
+            Show a progress bar.
+
+        Returns
+        -------
+        Learner
+            This learner.
         """
         with self._lock:
             if self._learning:
@@ -55,21 +158,17 @@ class Learner:
     def _learn(self, steps: int, snapshots: Iterable[int], progress: bool) -> None:
         start = self.steps - self._ahead
         goal = start + steps
-        marks = {check_count("each of snapshots", mark) for mark in snapshots}
-        if outside := [mark for mark in marks if not start <= mark <= goal]:
-            raise SojournError(
-                f"snapshots count from the learner's first step; {outside[0]:,} is not among this "
-                f"call's steps, {start:,} to {goal:,}"
-            )
+        snapshot_steps = _check_snapshots(snapshots, start, goal)
         self._ahead = 0
         bar = tqdm(total=steps, unit="step", unit_scale=True) if progress else None
-        for stop in sorted({*marks, goal}):
-            while (before := self.steps) < stop:
+        for stop in sorted({*snapshot_steps, goal}):
+            while self.steps < stop:
+                before = self.steps
                 until = min(stop, before + self._make_room())
-                self._simulation.advance(self._rule, until)
+                self._simulation.advance(self._agent, until)
                 if bar is not None:
                     bar.update(self.steps - before)
-            if stop in marks:
+            if stop in snapshot_steps:
                 self.snapshots[stop] = self.q
         if bar is not None:
             bar.close()
@@ -82,14 +181,21 @@ class Learner:
 
     @property
     def compiled(self) -> bool:
-        """Whether steps are drawn from the table in compiled code, rather than by `env.step`."""
-        return self._simulation.table is not None
+        """Whether steps are drawn from the table in compiled code, and not taken in Python."""
+        return self._simulation.table is not None and self._simulation.jit
+
+    @property
+    def agent(self) -> Agent:
+        """A copy of the agent, with all its arrays as they are now."""
+        with self._lock:
+            return copy.deepcopy(self._agent)
 
     @property
     def q(self) -> np.ndarray:
         """[S,O], or [horizon,S,O]. −inf is not available, and NaN is not yet learned."""
         with self._lock:
-            q, horizon = self._values(), self._simulation.horizon
+            q = self._values()
+        horizon = self._simulation.horizon
         return q.reshape(horizon, -1, q.shape[1]) if horizon else q
 
     @property
@@ -106,36 +212,41 @@ class Learner:
     @property
     def episodes(self) -> pd.DataFrame:
         """Each finished episode's `steps`, undiscounted `reward`, and whether it `terminated`."""
-        course = self._simulation.course
-        if len(course.starts):
+        simulation = self._simulation
+        if simulation.starts:
             raise _NoEpisodes(
                 'with starts="uniform" each run starts afresh in a random state, so there are no '
                 "episodes to report; leave starts out to learn from whole episodes"
             )
-        finished = course.episodes[: course.run[0]["episodes"]].copy()
+        finished = simulation.buffers.episodes[: simulation.simulator["episodes"]].copy()
         return pd.DataFrame(finished).rename_axis("episode")
 
     def _values(self) -> np.ndarray:
-        return self._rule.table.known_values(self._simulation.available)
+        values = self._agent.values(self._simulation.problem())
+        agent_class = type(self._agent)
+        if is_ours(agent_class):
+            return values
+        available = self._simulation.buffers.available
+        values = check_array(f"{agent_class.__name__}.values", values, available.shape)
+        return np.where(available, values, -np.inf)
 
     def _make_room(self) -> int:
-        """How many steps the rule's arrays can take. A rule that fills them up grows them here."""
-        return 2**62
+        """How many steps the agent's arrays can take. One that fills them up grows them here."""
+        return _UNLIMITED
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         with self._lock:
             return {name: value for name, value in vars(self).items() if name != "_lock"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_ahead": 0, **state, "_learning": False, "_lock": threading.RLock()})
-        behaviour = getattr(self._rule, "behaviour", None)
-        if isinstance(behaviour, Chooser) and not len(behaviour.stop):  # pickled by version 0.1
-            behaviour = behaviour._replace(stop=behaviour.first[1:])
-            self._rule = self._rule._replace(behaviour=behaviour)
-        self._rule = own_arrays(self._rule)
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._lock = threading.RLock()
+        self._learning = False
+        self._agent = own_arrays(self._agent)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = object.__new__(type(self))
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        twin = object.__new__(type(self))
+        memo[id(self)] = twin
         with self._lock:
             twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
         return twin
@@ -144,4 +255,39 @@ class Learner:
         return copy.deepcopy(self)  # two learners cannot share one table and one episode
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self.option_labels)} options, {self.steps:,} steps)"
+        named = type(self._agent) if type(self) is Learner else type(self)
+        return f"{named.__name__}({len(self.option_labels)} options, {self.steps:,} steps)"
+
+
+def _check_agent_class(agent_class: type) -> None:
+    if not (isinstance(agent_class, type) and hasattr(agent_class, "_fields")):
+        raise SojournError(
+            f"Learner takes the class of an agent, which is a NamedTuple, not {agent_class!r}"
+        )
+    for name in _REQUIRED_METHODS:
+        if not callable(getattr(agent_class, name, None)):
+            raise SojournError(f"{agent_class.__name__} needs a method {name}; see agents.Agent")
+
+
+def _create(agent_class: type[Agent], problem: Problem, settings: dict[str, object]) -> Agent:
+    create = getattr(agent_class, "create")  # noqa: B009  (its signature is the agent's own)
+    parameters = inspect.signature(create).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    for name in settings:
+        if name not in parameters and not takes_any:
+            raise unknown_name("setting", name, list(parameters)[1:])
+    agent = create(problem, **settings)
+    if type(agent) is not agent_class:
+        raise SojournError(f"{agent_class.__name__}.create must return cls(...), not {agent!r}")
+    return agent
+
+
+def _check_snapshots(snapshots: Iterable[int], start: int, goal: int) -> set[int]:
+    snapshot_steps = {check_count("each of snapshots", each) for each in snapshots}
+    for each in snapshot_steps:
+        if not start <= each <= goal:
+            raise SojournError(
+                f"snapshots count from the learner's first step; {each:,} is not among this "
+                f"call's steps, {start:,} to {goal:,}"
+            )
+    return snapshot_steps

@@ -1,8 +1,8 @@
 """Tabular option-critic (Bacon, Harb and Precup 2017), which learns the options themselves.
 
-    Q_U(s,o,a) += α [R + γ U(y,o) − Q_U(s,o,a)],   Q(s,o) = Σ π_o(a|s) Q_U(s,o,a)
+    Q_U(s,o,a) += α [R + γ U(s′,o) − Q_U(s,o,a)],   Q(s,o) = Σ π_o(a|s) Q_U(s,o,a)
     θ(s,o,b)   += policy_rate · (Q_U(s,o,b) − Q(s,o))   for every action b
-    w(y,o)     −= termination_rate · β (1 − β) · (Q(y,o) − V(y) + margin)
+    w(s′,o)    −= termination_rate · β (1 − β) · (Q(s′,o) − V(s′) + margin)
 
 π_o is a softmax of θ and β_o a sigmoid of w. The step on θ is the natural form of the paper's
 ∇log π_o(a|s) · Q_U(s,o,a), which stalls once the softmax has settled on a wrong action. Both
@@ -11,118 +11,207 @@ rewards of any size.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit
 
-from .._util.jit import Records, jit_inline
-from .._util.random import uniform
-from .._util.validation import check_count, check_gamma, check_number
+from .._util.jit import jit_also
+from .._util.validation import check_number
 from ..core.option import Option
 from ..core.policy import normalised
-from ..simulation.rule import Step
-from ..simulation.simulator import EnvSource, Simulation
+from ..equations.learning import (
+    intra_option_target,
+    natural_policy_step,
+    termination_gradient,
+    termination_probability,
+)
+from ..simulation.agent_protocol import Context, Problem, Step
+from ..simulation.simulator import EnvSource
 from .learner import Learner
-from .q_table import Table, arrival_value, epsilon_greedy, exploration, move, set_value, value_table
+from .q_table import (
+    QTable,
+    best_value,
+    choose_epsilon_greedy,
+    counted_update,
+    epsilon_now,
+    q_table,
+    set_value,
+)
 from .schedules import DEFAULT_STEP_SIZE, Schedule, schedule_table
+from .settings import with_shared_settings
 
-_ACTION = np.dtype([("preference", "f8"), ("chance", "f8"), ("count", "f8"), ("value", "f8")])
-_STOP = np.dtype([("preference", "f8"), ("chance", "f8"), ("spread", "f8")])
-_STRONGEST = 12.0  # no preference goes further, so that any of them can still be undone
-_TINY = 1e-300
+# θ, π, and Q_U with the count of its updates. An action that is ruled out has probability 0.
+_ACTION = np.dtype([("preference", "f8"), ("probability", "f8"), ("count", "f8"), ("value", "f8")])
+# w, β, and the spread of Q_U over the state's actions.
+_TERMINATION = np.dtype([("preference", "f8"), ("probability", "f8"), ("spread", "f8")])
+
+_MAX_PREFERENCE = 12.0  # no preference goes further, so that any of them can still be undone
+_MIN_SPREAD = 1e-300  # keeps a division by the spread finite
 
 
-class CriticRule(NamedTuple):
-    table: Table
-    actions: Records  # [O,S,A]: Q_U, θ and π. An infeasible action has no chance
-    stops: Records  # [O,S]: w and β
+class OptionCriticAgent(NamedTuple):
+    table: QTable
+    actions: np.ndarray  # [O,S,A]
+    terminations: np.ndarray  # [O,S]
     step_size: np.ndarray
     policy_rate: float
     termination_rate: float
     margin: float
 
-    learns_policies = True  # so a mask closes actions within its options, and no option
+    @classmethod
+    def create(
+        cls,
+        problem: Problem,
+        step_size: Schedule,
+        epsilon: Schedule,
+        initial_q: float,
+        policy_rate: float,
+        termination_rate: float,
+        margin: float,
+    ) -> Self:
+        actions = np.zeros((problem.n_options, problem.n_states, problem.n_actions), _ACTION)
+        actions["probability"] = normalised(problem.spaces.feasible.astype(float))
+        actions["value"] = check_number("initial_q", initial_q)
+        terminations = np.zeros((problem.n_options, problem.n_states), _TERMINATION)
+        terminations["probability"] = termination_probability(0.0)
+        return cls(
+            table=q_table(problem.available, initial_q, epsilon),
+            actions=actions,
+            terminations=terminations,
+            step_size=schedule_table(step_size),
+            policy_rate=check_number("policy_rate", policy_rate, 0),
+            termination_rate=check_number("termination_rate", termination_rate, 0),
+            margin=check_number("margin", margin),
+        )
+
+    def choose(self, context: Context) -> int:
+        return choose_epsilon_greedy(self.table, context)
+
+    def act(self, context: Context) -> int:
+        actions = self.actions[context.execution.option, context.state]
+        if context.random() < epsilon_now(self.table, context):
+            while True:  # uniform over the actions that are not ruled out
+                action = int(context.random() * len(actions))
+                if actions[action].probability:
+                    return action
+        # The last possible action takes whatever rounding leaves over.
+        remaining = context.random()
+        chosen = 0
+        for action in range(len(actions)):
+            if remaining >= 0 and actions[action].probability:
+                chosen = action
+            remaining -= actions[action].probability
+        return chosen
+
+    def ends(self, context: Context, state: int) -> bool:
+        return context.random() < self.terminations[context.execution.option, state].probability
+
+    def observe(self, context: Context, step: Step) -> None:
+        option = context.execution.option
+        target = step.reward
+        if not step.terminated:
+            beta = self.terminations[option, step.next_state].probability
+            q = self.table.q[option, step.next_state].value
+            v = best_value(self.table, step.next_state)
+            target = intra_option_target(step.reward, step.discount, beta, q, v)
+            _improve_termination(self, option, step.next_state, q - v)
+        taken = self.actions[option, step.state, step.action]
+        taken.value = counted_update(taken, target, self.step_size)
+        self.table.q[option, step.state].count += 1
+        set_value(self.table, step.state, option, _improve_policy(self, option, step.state))
+
+    def values(self, problem: Problem) -> np.ndarray:
+        return self.table.known_values(problem.available)
 
     def restrict(self, state: int, available: np.ndarray, allowed: np.ndarray) -> None:
         self.table.restrict(state, available)
-        probabilities = self.actions["chance"]
-        probabilities[:, state] = normalised(probabilities[:, state] * allowed)
-
-    def choose(self, run: Any) -> int:
-        return epsilon_greedy(self.table, run)
-
-    def act(self, run: Any) -> int:
-        actions = self.actions[run.option, run.state]
-        if uniform(run.stream) < exploration(self.table, run):
-            while True:
-                action = int(uniform(run.stream) * len(actions))
-                if actions[action].chance:
-                    return action
-        left, chosen = uniform(run.stream), 0
-        for action in range(len(actions)):
-            chosen = action if left >= 0 and actions[action].chance else chosen
-            left -= actions[action].chance
-        return chosen
-
-    def ends(self, run: Any, state: int) -> bool:
-        return uniform(run.stream) < self.stops[run.option, state].chance
-
-    def observe(self, run: Any, step: Step) -> None:
-        table, target = self.table, step.reward
-        if not step.terminated:
-            stop = self.stops[run.option, step.next_state]
-            going_on = table.q[run.option, step.next_state].value
-            target += step.discount * arrival_value(
-                table, step.next_state, stop.chance, going_on, False
-            )
-            gain = (going_on - table.menus[step.next_state].best) / (stop.spread + _TINY)
-            slope = stop.chance * (1 - stop.chance) * (max(gain, -1.0) + self.margin)
-            stop.preference = min(
-                max(stop.preference - self.termination_rate * slope, -_STRONGEST), _STRONGEST
-            )
-            stop.chance = 1 / (1 + math.exp(-stop.preference))
-        taken = self.actions[run.option, step.state, step.action]
-        taken.value = move(taken, target, self.step_size)
-        table.q[run.option, step.state].count += 1
-        set_value(table, step.state, run.option, _improve_policy(self, run.option, step))
+        probability = self.actions["probability"]
+        probability[:, state] = normalised(probability[:, state] * allowed)
 
 
-@jit_inline
-def _improve_policy(rule: CriticRule, option: int, step: Step) -> float:
+@jit_also
+def _improve_termination(
+    agent: OptionCriticAgent, option: int, state: int, advantage: float
+) -> None:
+    """One gradient step on w. The advantage counts for at most one spread."""
+    termination = agent.terminations[option, state]
+    scaled_advantage = max(advantage / (termination.spread + _MIN_SPREAD), -1.0)
+    gradient = termination_gradient(termination.probability, scaled_advantage, agent.margin)
+    preference = termination.preference - agent.termination_rate * gradient
+    termination.preference = min(max(preference, -_MAX_PREFERENCE), _MAX_PREFERENCE)
+    termination.probability = termination_probability(termination.preference)
+
+
+@jit_also
+def _improve_policy(agent: OptionCriticAgent, option: int, state: int) -> float:
     """One gradient step on θ. Returns Q(s,o) under the new policy."""
-    actions = rule.actions[option, step.state]
-    mean, least, most = 0.0, np.inf, -np.inf
-    for each in actions:
-        if each.chance:
-            mean += each.chance * each.value
-            least, most = min(least, each.value), max(most, each.value)
-    rule.stops[option, step.state].spread = most - least
-    if most - least < _TINY:
-        return most
-    rate, top = rule.policy_rate / (most - least), -np.inf
-    for each in actions:
-        if each.chance:
-            each.preference += rate * (each.value - mean)
-            top = max(top, each.preference)
-    total, value = 0.0, 0.0
-    for each in actions:
-        if each.chance:
-            each.preference = max(each.preference - top, -_STRONGEST)
-            each.chance = math.exp(each.preference)
-            total += each.chance
-    for each in actions:
-        each.chance /= total
-        value += each.chance * each.value
-    return value
+    actions = agent.actions[option, state]
+    q = 0.0
+    lowest = np.inf
+    highest = -np.inf
+    for action in actions:
+        if action.probability:
+            q += action.probability * action.value
+            lowest = min(lowest, action.value)
+            highest = max(highest, action.value)
+    spread = highest - lowest
+    agent.terminations[option, state].spread = spread
+    if spread < _MIN_SPREAD:
+        return highest
+
+    step_size = agent.policy_rate / spread
+    top_preference = -np.inf
+    for action in actions:
+        if action.probability:
+            action.preference = natural_policy_step(action.preference, action.value - q, step_size)
+            top_preference = max(top_preference, action.preference)
+    return _apply_softmax(actions, top_preference)
 
 
+@jit_also
+def _apply_softmax(actions: np.ndarray, top_preference: float) -> float:
+    """Set π from θ, which is shifted to have 0 at the top. Returns Σ π(a) Q_U(a)."""
+    total = 0.0
+    for action in actions:
+        if action.probability:
+            action.preference = max(action.preference - top_preference, -_MAX_PREFERENCE)
+            action.probability = math.exp(action.preference)
+            total += action.probability
+    q = 0.0
+    for action in actions:
+        action.probability /= total
+        q += action.probability * action.value
+    return q
+
+
+@with_shared_settings
 class OptionCritic(Learner):
-    """Learns `n_options` options, each available everywhere, and the choice among them.
+    """Learns options of its own, and the choice among them (Bacon, Harb and Precup, 2017).
 
-    `epsilon` is the chance of a random option, and also of a random action. A larger `margin`
-    makes options last longer. `options` gives them in the form that the planners take.
+    Parameters
+    ----------
+    n_options : int
+        Each is available everywhere.
+    epsilon : float, or a function of the steps taken
+        The probability of a random option, and also of a random action.
+    policy_rate : float
+        The step size of the options' policies.
+    termination_rate : float
+        The step size of their terminations.
+    margin : float
+        The larger it is, the longer options last.
+
+    Examples
+    --------
+    >>> from sojourn import MDP, envs
+    >>> env = envs.TabularEnv(MDP.from_table([[[(1.0, 0, 0.0, True)], [(1.0, 0, 1.0, True)]]]))
+    >>> (learned,) = OptionCritic(env, n_options=1, gamma=0.9, seed=0).learn(200).options
+    >>> learned.policy.round(2)
+    array([[0., 1.]])
     """
+
+    _agent: OptionCriticAgent
 
     def __init__(
         self,
@@ -138,44 +227,31 @@ class OptionCritic(Learner):
         termination_rate: float = 0.25,
         margin: float = 0.05,
         starts: str | None = None,
+        jit: bool = True,
     ) -> None:
-        count = check_count("n_options", n_options, 1, 10_000)
-        world = Simulation(
-            env, lambda domain: _blank(domain, count), check_gamma(gamma), seed, starts
+        super().__init__(
+            OptionCriticAgent,
+            env,
+            n_options,
+            gamma,
+            seed,
+            starts=starts,
+            jit=jit,
+            step_size=step_size,
+            epsilon=epsilon,
+            initial_q=initial_q,
+            policy_rate=policy_rate,
+            termination_rate=termination_rate,
+            margin=margin,
         )
-        feasible = world.domain.feasible
-        actions = np.zeros((count, *feasible.shape), _ACTION)
-        actions["chance"] = normalised(1.0 * feasible)
-        actions["value"] = check_number("initial_q", initial_q)
-        stops = np.zeros((count, len(feasible)), _STOP)
-        stops["chance"] = 0.5
-        rule = CriticRule(
-            value_table(world.available, initial_q, epsilon),
-            actions,
-            stops,
-            schedule_table("step_size", step_size),
-            check_number("policy_rate", policy_rate, 0),
-            check_number("termination_rate", termination_rate, 0),
-            check_number("margin", margin),
-        )
-        known_masks = world.env_domain.action_mask
-        if known_masks is not None:
-            for state in np.flatnonzero(~known_masks.all(axis=1)):
-                world.restrict(rule, int(state), known_masks[state])
-        super().__init__(world, rule)
 
     @property
     def options(self) -> list[Option]:
-        """The options as they are now."""
-        policies = self._rule.actions["chance"].copy()
+        """The options as they are now, in the form that the planners take."""
+        policies = self._agent.actions["probability"].copy()
         policies[..., 0] += ~policies.any(axis=-1)  # a state that is never entered
-        parts = self.option_labels, policies, expit(self._rule.stops["preference"])
+        betas = expit(self._agent.terminations["preference"])
         return [
-            Option(policy, beta, name=str(name)) for name, policy, beta in zip(*parts, strict=True)
+            Option(policy, beta, name=str(label))
+            for label, policy, beta in zip(self.option_labels, policies, betas, strict=True)
         ]
-
-
-def _blank(domain: Any, count: int) -> list[Option]:
-    """Stand-ins that give the simulation the options' number and names."""
-    action = domain.feasible.argmax(axis=1)
-    return [Option(action, 1.0, name=f"option {index}") for index in range(count)]

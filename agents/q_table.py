@@ -1,132 +1,171 @@
 """A table of option values that keeps each state's best at hand, and chooses ε-greedily."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .._util.csr import offsets
-from .._util.jit import Records, jit_entry, jit_inline
-from .._util.random import uniform
+from .._util.jit import jit_also, jit_entry
 from .._util.validation import check_number
-from .schedules import Schedule, lookup, schedule_table
+from ..equations.learning import td_update
+from ..simulation.agent_protocol import Context
+from .choosing import spare_index
+from .schedules import Schedule, look_up, schedule_table
 
 ESTIMATE = np.dtype([("value", "f8"), ("count", "f8")])
-_MENU = np.dtype(
-    [("best", "f8"), ("rival", "f8"), ("first", "u4"), ("size", "u4"), ("ties", "u4")], align=True
+_GREEDY = np.dtype(
+    [
+        ("best", "f8"),  # V(s)
+        ("second_best", "f8"),  # while there is no tie, no other option's value exceeds it
+        ("first", "u4"),
+        ("n_available", "u4"),
+        ("n_ties", "u4"),
+    ],
+    align=True,
 )
 
 
-class Table(NamedTuple):
-    """A state's available options are `offered[first:first + size]`, with its `ties` first.
+class Estimate(Protocol):
+    """A record with a value and the number of its updates."""
 
-    `best` is V(s). While there is no tie, no other option's value exceeds `rival`.
-    """
+    value: float
+    count: float
 
-    q: Records  # [O,S] of ESTIMATE
-    menus: Records  # [S]
-    offered: np.ndarray
-    epsilon: np.ndarray
+
+class QTable(NamedTuple):
+    """A state's available options are `options[first:first + n_available]`, the best ones first."""
+
+    q: np.ndarray  # [O,S] of ESTIMATE
+    greedy_cache: np.ndarray  # [S]
+    options: np.ndarray
+    epsilon: np.ndarray  # a schedule
 
     def known_values(self, available: np.ndarray) -> np.ndarray:
         """[S,O], with −inf where an option is not available and NaN where it is not learned."""
-        values, estimates = np.full(available.shape, -np.inf), self.q.T[available]
+        estimates = self.q.T[available]
+        values = np.full(available.shape, -np.inf)
         values[available] = np.where(estimates["count"] > 0, estimates["value"], np.nan)
         return values
 
     def restrict(self, state: int, available: np.ndarray) -> None:
-        """Stop offering the options that are not `available` [O] in a state."""
-        menu = self.menus[state]
-        offered = self.offered[menu["first"] : menu["first"] + menu["size"]]
-        kept = offered[available[offered]]
-        if len(kept) < len(offered):
-            offered[: len(kept)] = kept
-            menu["size"] = len(kept)
-            _rank_again(self, state)
+        """Stop choosing the options that are not `available` [O] in a state."""
+        cache = self.greedy_cache[state]
+        options = self.options[cache["first"] : cache["first"] + cache["n_available"]]
+        kept = options[available[options]]
+        if len(kept) < len(options):
+            options[: len(kept)] = kept
+            cache["n_available"] = len(kept)
+            _rank_from_python(self, state)
 
 
-def value_table(available: np.ndarray, initial_q: float, epsilon: Schedule) -> Table:
-    q, menus = np.zeros(available.T.shape, ESTIMATE), np.zeros(len(available), _MENU)
-    if initial_q := check_number("initial_q", initial_q):
-        q["value"] = menus["best"] = initial_q
+def q_table(available: np.ndarray, initial_q: float, epsilon: Schedule) -> QTable:
+    n_states, n_options = available.shape
+    q = np.zeros((n_options, n_states), ESTIMATE)
+    cache = np.zeros(n_states, _GREEDY)
+    if check_number("initial_q", initial_q):  # zeros take no memory until they are written
+        q["value"] = initial_q
+        cache["best"] = initial_q
     state, option = np.nonzero(available)
-    first = offsets(state, len(available))
-    menus["first"], menus["size"], menus["ties"] = first[:-1], np.diff(first), np.diff(first)
-    menus["rival"] = -np.inf
-    return Table(q, menus, option.astype(np.uint32), schedule_table("epsilon", epsilon))
+    edges = offsets(state, n_states)
+    cache["first"] = edges[:-1]
+    cache["n_available"] = np.diff(edges)
+    cache["n_ties"] = np.diff(edges)
+    cache["second_best"] = -np.inf
+    return QTable(
+        q=q,
+        greedy_cache=cache,
+        options=option.astype(np.uint32),
+        epsilon=schedule_table(epsilon, "epsilon"),
+    )
 
 
-@jit_inline
-def exploration(table: Table, run: Any) -> float:
-    return lookup(table.epsilon, run.steps + 1)
+@jit_also
+def best_value(table: QTable, state: int) -> float:
+    """V(s) = max Q(s,·), over the available options."""
+    return table.greedy_cache[state].best
 
 
-@jit_inline
-def epsilon_greedy(table: Table, run: Any) -> Any:
-    """One draw serves twice: its high bits decide whether to explore, and its low bits which."""
-    menu, u = table.menus[run.state], uniform(run.stream)
-    among = menu["size"] if u < exploration(table, run) else menu.ties
-    low_bits = np.uint64(np.int64(u * 2.0**53) & 0xFFFFFFFF)
-    return table.offered[menu.first + ((low_bits * among) >> np.uint64(32))]
+@jit_also
+def has_option(table: QTable, state: int) -> bool:
+    return table.greedy_cache[state].n_available > 0
 
 
-@jit_inline
-def move(estimate: Any, target: float, step_size: np.ndarray) -> float:
-    """Count an update of an ESTIMATE, and return its value after a step toward `target`."""
+@jit_also
+def epsilon_now(table: QTable, context: Context) -> float:
+    return look_up(table.epsilon, context.steps + 1)
+
+
+@jit_also
+def choose_epsilon_greedy(table: QTable, context: Context) -> int:
+    """With probability ε any available option, and otherwise any of the best."""
+    cache = table.greedy_cache[context.state]
+    u = context.random()
+    n_candidates = cache.n_available if u < epsilon_now(table, context) else cache.n_ties
+    return table.options[cache.first + spare_index(u, n_candidates)]
+
+
+@jit_also
+def counted_update(estimate: Estimate, target: float, step_size: np.ndarray) -> float:
+    """Count an update, and return the value after it. The step size is that of the new count."""
     estimate.count += 1
-    return estimate.value + lookup(step_size, estimate.count) * (target - estimate.value)
+    return td_update(estimate.value, target, look_up(step_size, estimate.count))
 
 
-@jit_inline
-def set_value(table: Table, state: int, option: int, value: float) -> None:
+@jit_also
+def set_value(table: QTable, state: int, option: int, value: float) -> None:
     """Set Q for an available option. Only a change of leader costs a look at the others."""
-    estimate, menu = table.q[option, state], table.menus[state]
-    before, estimate.value = estimate.value, value
-    if before < menu.best and value < menu.best:
-        menu.rival = max(menu.rival, value)
-    elif menu.ties == 1 and before == menu.best and value > menu.rival:
-        menu.best = value
+    cache = table.greedy_cache[state]
+    estimate = table.q[option, state]
+    before = estimate.value
+    estimate.value = value
+    if before < cache.best and value < cache.best:
+        cache.second_best = max(cache.second_best, value)
+    elif cache.n_ties == 1 and before == cache.best and value > cache.second_best:
+        cache.best = value
     elif value != before:
-        rank(table, state)
+        _rank(table, state)
 
 
-@jit_inline
-def rank(table: Table, state: int) -> None:
-    menu, offered = table.menus[state], table.offered
-    first, last = np.uint64(menu.first), np.uint64(menu.first + menu["size"])
-    best, rival, front = -np.inf, -np.inf, first
-    for i in range(first, last):
-        best = max(best, table.q[offered[i], state].value)
-    for i in range(first, last):
-        option = offered[i]
+@jit_also
+def _rank(table: QTable, state: int) -> None:
+    """Work out a state's cache afresh, and move its best options to the front."""
+    cache = table.greedy_cache[state]
+    options = table.options
+    first = np.uint64(cache.first)
+    stop = np.uint64(cache.first + cache.n_available)
+    best = -np.inf
+    for place in range(first, stop):
+        best = max(best, table.q[options[place], state].value)
+    second_best = -np.inf
+    end_of_ties = first
+    for place in range(first, stop):
+        option = options[place]
         value = table.q[option, state].value
         if value == best:
-            offered[i], offered[front] = offered[front], option
-            front += np.uint64(1)
+            options[place] = options[end_of_ties]
+            options[end_of_ties] = option
+            end_of_ties += np.uint64(1)
         else:
-            rival = max(rival, value)
-    menu.best, menu.rival, menu.ties = best if menu["size"] else 0.0, rival, front - first
+            second_best = max(second_best, value)
+    cache.best = best if cache.n_available else 0.0
+    cache.second_best = second_best
+    cache.n_ties = end_of_ties - first
 
 
 @jit_entry
-def _rank_again(table: Table, state: int) -> None:
-    rank(table, state)
+def _rank_from_python(table: QTable, state: int) -> None:
+    _rank(table, state)
 
 
-@jit_inline
-def worth_stopping(table: Table, state: int, going_on: float) -> bool:
-    return table.menus[state]["size"] > 0 and going_on < table.menus[state].best
+@jit_also
+def worth_stopping(table: QTable, state: int, q_continue: float) -> bool:
+    """The condition of the interruption theorem, Q(s,o) < V(s)."""
+    return has_option(table, state) and q_continue < best_value(table, state)
 
 
-@jit_inline
-def arrival_value(table: Table, state: int, beta: float, going_on: float, interrupt: bool) -> float:
-    """U(s,o) = (1 − β) Q(s,o) + β V(s), with `going_on` for Q(s,o)."""
-    best = table.menus[state].best
-    if interrupt and worth_stopping(table, state, going_on):
-        return best
-    return (1 - beta) * going_on + beta * best
-
-
-@jit_inline
-def interrupts(table: Table, run: Any, state: int, going_on: float) -> bool:
-    """Whether to stop an option now. With chance ε it runs on, so its value there is learned."""
-    return worth_stopping(table, state, going_on) and uniform(run.stream) >= exploration(table, run)
+@jit_also
+def draw_interruption(table: QTable, context: Context, state: int, q_continue: float) -> bool:
+    """Whether to stop an option now. With probability ε it runs on, so its value is learned."""
+    if not worth_stopping(table, state, q_continue):
+        return False
+    return context.random() >= epsilon_now(table, context)

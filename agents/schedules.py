@@ -1,25 +1,45 @@
-"""Step sizes and exploration rates that change with a count, as tables for compiled code."""
+"""Step sizes and exploration rates that change with a count, as tables for compiled code.
+
+A count is looked up by the leading bits of its floating-point form: the exponent, and six bits of
+the fraction. That is exact up to 128, and rounds larger counts down by less than 2%.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import overload
 
 import numpy as np
 
 from .._util.errors import SojournError
-from .._util.jit import jit_inline
+from .._util.jit import jit_also
 from .._util.validation import check_number
 
-# A count is looked up by the leading bits of its floating-point form. That is exact up to 128, and
-# rounds larger counts down by less than 2%.
-_SHIFT = 52 - 6
-_FIRST = 1023 << 6
-_COUNTS = (np.arange(_FIRST, _FIRST + (64 << 6)) << _SHIFT).view(float)
+_KEPT_BITS = 6
+_DROPPED_BITS = 52 - _KEPT_BITS  # a double's fraction has 52
+_KEY_OF_ONE = 1023 << _KEPT_BITS  # 1023 is the stored exponent of 1.0
+_N_KEYS = 64 << _KEPT_BITS  # for counts below 2^64
+_COUNTS = ((_KEY_OF_ONE + np.arange(_N_KEYS)) << _DROPPED_BITS).view(float)
 
 
 @dataclass(frozen=True)
 class Decay:
-    """`start` at n = 1, falling as (1 + (n − 1)/scale)^−power, but never below `floor`."""
+    """A schedule that falls with the count n as start · (1 + (n − 1)/scale)^−power.
+
+    Parameters
+    ----------
+    power : float
+    scale : float
+        The larger it is, the later the fall sets in.
+    start : float
+        The value at n = 1.
+    floor : float
+        The least value.
+
+    Examples
+    --------
+    >>> float(Decay(power=1)(4))
+    0.25
+    """
 
     power: float = 0.75
     scale: float = 1.0
@@ -30,7 +50,13 @@ class Decay:
         check_number("power", self.power, 0)
         check_number("scale", self.scale, 1e-9)
 
-    def __call__(self, count: Any) -> Any:
+    @overload
+    def __call__(self, count: float) -> float: ...
+
+    @overload
+    def __call__(self, count: np.ndarray) -> np.ndarray: ...
+
+    def __call__(self, count: float | np.ndarray) -> float | np.ndarray:
         return np.maximum(self.floor, self.start * (1 + (count - 1) / self.scale) ** -self.power)
 
 
@@ -40,23 +66,62 @@ Schedule = float | Callable[[int], float]
 DEFAULT_STEP_SIZE = Decay(0.75, scale=2)
 
 
-def schedule_table(name: str, schedule: Schedule) -> np.ndarray:
-    """A number, or a function of a count that starts at 1, as the table that `lookup` reads."""
+def schedule_table(schedule: Schedule = DEFAULT_STEP_SIZE, name: str = "step_size") -> np.ndarray:
+    """Write a schedule out for `scheduled`, which compiled code can call.
+
+    Parameters
+    ----------
+    schedule : float, or a function of a count that starts at 1
+        Its values are from 0 to 1. The default is the learners' step size.
+    name : str
+        What to call it in a message.
+
+    Returns
+    -------
+    ndarray
+    """
     if not callable(schedule):
-        return np.full(len(_COUNTS), check_number(name, schedule, 0, 1))
+        return np.full(_N_KEYS, check_number(name, schedule, 0, 1))
     if isinstance(schedule, Decay):
         table = schedule(_COUNTS)
     else:
         table = np.array([schedule(int(count)) for count in _COUNTS], float)
-    if not (valid := (table >= 0) & (table <= 1)).all():
-        at = valid.argmin()
+    is_valid = (table >= 0) & (table <= 1)
+    if not is_valid.all():
+        first = is_valid.argmin()
         raise SojournError(
-            f"{name} must be from 0 to 1, but is {table[at]} at n = {_COUNTS[at]:.0f}"
+            f"{name} must be from 0 to 1, but is {table[first]} at n = {_COUNTS[first]:.0f}"
         )
     return table
 
 
-@jit_inline
-def lookup(table: np.ndarray, count: Any) -> float:
-    bits: Any = np.float64(count).view(np.int64)
-    return table[np.uint64((bits >> _SHIFT) - _FIRST)]
+@jit_also
+def scheduled(table: np.ndarray, count: float) -> float:
+    """The value of a schedule at a count.
+
+    Parameters
+    ----------
+    table : ndarray
+        From `schedule_table`.
+    count : float
+        At least 1.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> float(scheduled(schedule_table(lambda n: 1 / n), 4))
+    0.25
+    """
+    if len(table) != _N_KEYS or not 1 <= count < 2.0**64:
+        raise SojournError("scheduled takes a table from schedule_table, and a count of at least 1")
+    return look_up(table, count)
+
+
+@jit_also
+def look_up(table: np.ndarray, count: float) -> float:
+    """`scheduled` without its checks, for the package's own tables and counts."""
+    key = np.float64(count).view(np.int64) >> _DROPPED_BITS
+    return table[np.uint64(key - _KEY_OF_ONE)]

@@ -1,97 +1,137 @@
 """SMDP Q-learning: one update for each run of an option.
 
-    Q(s,o) += α [r + γ^k max Q(s',·) − Q(s,o)]
+    Q(s,o) += α [r + γ^k max Q(s′,·) − Q(s,o)]
 
-Where a time limit cuts the run, the option's own value there takes the place of the max.
+Where a time limit cuts the run, the value of going on with the option takes the place of the max.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._util.jit import jit_inline
-from .._util.validation import check_gamma
 from ..core.option import Option
-from ..simulation.option_arrays import (
-    Chooser,
-    Scripts,
-    chooser,
-    draw_option,
-    scripted_action,
-    scripts,
+from ..equations.learning import smdp_target
+from ..simulation.agent_protocol import Context, Problem, Step
+from ..simulation.option_arrays import PolicyOverOptions, draw_option, policy_over_options
+from ..simulation.simulator import EnvSource
+from .continuation import (
+    ContinuationValues,
+    are_kept,
+    continuation_table,
+    learn_every_count,
+    q_continue,
 )
-from ..simulation.rule import Step
-from ..simulation.simulator import EnvSource, Simulation
 from .learner import Learner
-from .midrun import Midrun, fires_or_stops, going_on, midrun, on_arrival
-from .q_table import Table, epsilon_greedy, move, set_value, value_table, worth_stopping
-from .schedules import DEFAULT_STEP_SIZE, Schedule, schedule_table
+from .q_table import (
+    QTable,
+    best_value,
+    choose_epsilon_greedy,
+    counted_update,
+    draw_interruption,
+    has_option,
+    q_table,
+    set_value,
+    worth_stopping,
+)
+from .schedules import DEFAULT_STEP_SIZE, Schedule
+from .settings import with_shared_settings
 
 
-class SMDPRule(NamedTuple):
-    options: Scripts
-    table: Table
-    held: Midrun  # empty where no run is ever cut or interrupted
-    step_size: np.ndarray
-    behaviour: Chooser
-    greedy: bool
+class SMDPAgent(NamedTuple):
+    table: QTable
+    continuation: ContinuationValues  # it has the step size, and values if a run may not finish
+    behaviour: PolicyOverOptions
+    updated: np.ndarray  # one flag: whether the running option has had its update
+    is_greedy: bool
     interrupt: bool
+
+    @classmethod
+    def create(
+        cls,
+        problem: Problem,
+        step_size: Schedule,
+        epsilon: Schedule,
+        initial_q: float,
+        interrupt: bool,
+        behaviour: ArrayLike | None,
+    ) -> Self:
+        may_interrupt = bool(interrupt) and not all(option.one_step for option in problem.options)
+        return cls(
+            table=q_table(problem.available, initial_q, epsilon),
+            continuation=continuation_table(problem, step_size, initial_q, always=may_interrupt),
+            behaviour=policy_over_options(problem, behaviour),
+            updated=np.zeros(1, bool),
+            is_greedy=behaviour is None,
+            interrupt=may_interrupt,
+        )
+
+    def choose(self, context: Context) -> int:
+        if self.interrupt:
+            self.updated[0] = False
+        if self.is_greedy:
+            return choose_epsilon_greedy(self.table, context)
+        return draw_option(self.behaviour, context)
+
+    def interrupts(self, context: Context, state: int) -> bool:
+        if not self.interrupt:
+            return False
+        execution = context.execution
+        q = q_continue(self.continuation, state, execution.option, execution.duration)
+        return draw_interruption(self.table, context, state, q)
+
+    def observe(self, context: Context, step: Step) -> None:
+        execution = context.execution
+        v = 0.0 if step.terminated else best_value(self.table, step.next_state)
+        next_value = v
+        is_due = step.ended
+        if are_kept(self.continuation):
+            if not step.ended:
+                q = q_continue(
+                    self.continuation, step.next_state, execution.option, execution.duration
+                )
+                should_stop = self.interrupt and worth_stopping(self.table, step.next_state, q)
+                next_value = v if should_stop else q
+                is_due = should_stop or step.cut
+            may_interrupt = self.interrupt and has_option(self.table, step.next_state)
+            learn_every_count(self.continuation, context, step, v, may_interrupt)
+        if not is_due:
+            return
+        if self.interrupt:
+            # A run that goes on only to explore had its update where it should have stopped.
+            if self.updated[0]:
+                return
+            self.updated[0] = True
+
+        target = smdp_target(execution.reward, execution.discount, next_value)
+        estimate = self.table.q[execution.option, execution.initiation_state]
+        value = counted_update(estimate, target, self.continuation.step_size)
+        set_value(self.table, execution.initiation_state, execution.option, value)
+
+    def values(self, problem: Problem) -> np.ndarray:
+        return self.table.known_values(problem.available)
 
     def restrict(self, state: int, available: np.ndarray, allowed: np.ndarray) -> None:
         self.behaviour.restrict(state, available)
         self.table.restrict(state, available)
 
-    def choose(self, run: Any) -> int:
-        return epsilon_greedy(self.table, run) if self.greedy else draw_option(self.behaviour, run)
 
-    def act(self, run: Any) -> int:
-        return scripted_action(self.options, run)
-
-    def ends(self, run: Any, state: int) -> bool:
-        return fires_or_stops(self.held, self.table, self.options, run, state, self.interrupt)
-
-    def observe(self, run: Any, step: Step) -> None:
-        state = step.next_state
-        onward, settled = 0.0 if step.terminated else self.table.menus[state].best, step.ended
-        if self.held.values.shape[1]:
-            if not step.ended:
-                value = going_on(self.held, state, run.option, run.duration)
-                stopping = self.interrupt and worth_stopping(self.table, state, value)
-                onward, settled = onward if stopping else value, stopping or step.cut
-            _update_midrun(self, run, step)
-        # A run that goes on only to explore was credited where it should have stopped.
-        if settled and not run.credited:
-            estimate = self.table.q[run.option, run.origin]
-            value = move(estimate, run.reward + run.discount * onward, self.step_size)
-            set_value(self.table, run.origin, run.option, value)
-            run.credited = True
-
-
-@jit_inline
-def _update_midrun(rule: SMDPRule, run: Any, step: Step) -> None:
-    """One-step TD. An option acts alike at every count, so one step teaches them all."""
-    held, option = rule.held, run.option
-    for column in range(held.first[option], held.first[option + np.uint64(1)]):
-        target, steps_run = step.reward, column - held.first[option] + step.duration
-        if step.duration > 1 and 0 < rule.options.timeout[option] < steps_run:
-            break  # from this count on, the timeout would fall inside the step
-        if not step.terminated:
-            target += step.discount * on_arrival(
-                held, rule.table, rule.options, step.next_state, option, steps_run, rule.interrupt
-            )
-        estimate = held.values[np.uint64(column), step.state]
-        estimate.value = move(estimate, target, rule.step_size)
-
-
+@with_shared_settings
 class SMDPQLearning(Learner):
-    """Learns each option's value from whole runs of it.
+    """Learns each option's value from whole runs of it (Sutton, Precup and Singh, 1999).
 
-    `step_size` is a number or a function of the pair's own count, and `epsilon` a number or a
-    function of the steps taken. `behaviour` is a fixed policy to follow in place of ε-greedy.
-    With `interrupt`, an option stops once going on is worth less than choosing again.
-    `starts="uniform"` starts each run in a random state. With `horizon`, the time is part of the
-    state, and `terminal_reward` is paid where the horizon is reached.
+    Parameters
+    ----------
+    options : list of Option
+        They may have timeouts.
+
+    Examples
+    --------
+    >>> from sojourn import MDP, Option, envs
+    >>> env = envs.TabularEnv(MDP.from_table([[[(1.0, 0, 1.0, False)]]]))
+    >>> SMDPQLearning(env, [Option(0, 0.0, timeout=3)], 0.5, seed=0, step_size=1).learn(3).q
+    array([[1.75]])
     """
 
     def __init__(
@@ -105,20 +145,25 @@ class SMDPQLearning(Learner):
         epsilon: Schedule = 0.2,
         initial_q: float = 0.0,
         interrupt: bool = False,
-        behaviour: Any = None,
+        behaviour: ArrayLike | None = None,
         starts: str | None = None,
         horizon: int | None = None,
-        terminal_reward: Any = None,
+        terminal_reward: ArrayLike | None = None,
+        jit: bool = True,
     ) -> None:
-        world = Simulation(env, options, check_gamma(gamma), seed, starts, horizon, terminal_reward)
-        lasting = not all(option.one_step for option in world.options)
-        rule = SMDPRule(
-            scripts(world.options, len(world.domain.action_labels)),
-            value_table(world.available, initial_q, epsilon),
-            midrun(world.options, initial_q, needed=lasting and (world.may_cut or interrupt)),
-            schedule_table("step_size", step_size),
-            chooser(world, behaviour),
-            behaviour is None,
-            bool(interrupt),
+        super().__init__(
+            SMDPAgent,
+            env,
+            options,
+            gamma,
+            seed,
+            starts=starts,
+            horizon=horizon,
+            terminal_reward=terminal_reward,
+            jit=jit,
+            step_size=step_size,
+            epsilon=epsilon,
+            initial_q=initial_q,
+            interrupt=interrupt,
+            behaviour=behaviour,
         )
-        super().__init__(world, rule)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, SupportsFloat, cast
 
 import gymnasium as gym
 import numpy as np
@@ -13,7 +13,14 @@ from ..core.trajectories import same_discount
 from .to_table import layers
 
 TIMING_KEYS = ("duration", "discount", "raw_reward", "censored")
-_LONGEST = 2**30
+_LONGEST = 2**30  # so that rollouts can keep durations in 32 bits
+
+
+class ReportsDurations(gym.Wrapper):
+    """A wrapper whose steps are options, and so always say how long they took."""
+
+    gamma: float
+    discounts_once = False  # whether a step counts as one, whatever its `duration`
 
 
 class Elapsed(NamedTuple):
@@ -32,10 +39,10 @@ class DurationReader:
     """
 
     def __init__(self, env: gym.Env, gamma: float | None) -> None:
-        self.timer: Any = None  # the outermost OptionsWrapper or FixedDiscount
+        self.timer: ReportsDurations | None = None  # the outermost
         self._rewards_changed = False
         for layer in layers(env):
-            if hasattr(layer, "discounts_once"):
+            if isinstance(layer, ReportsDurations):
                 self.timer = layer
                 break
             self._rewards_changed |= isinstance(layer, gym.RewardWrapper)
@@ -43,7 +50,7 @@ class DurationReader:
         if gamma is None and self.timer is not None:
             self.gamma = self.timer.gamma
 
-    def read(self, info: Mapping[str, Any], reward: float) -> Elapsed | None:
+    def read(self, info: Mapping[str, object], reward: float) -> Elapsed | None:
         """What a step's `info` says of its time. None for an ordinary, primitive step."""
         if "discount" not in info or "duration" not in info:
             if self.timer is not None:
@@ -67,11 +74,11 @@ class DurationReader:
             duration = 1  # the rest of the discount has become a probability of terminating
         return Elapsed(duration, self.gamma**duration, raw_reward, bool(info.get("censored")))
 
-    def _raw_reward(self, info: Mapping[str, Any], reward: float, duration: int) -> float:
+    def _raw_reward(self, info: Mapping[str, object], reward: float, duration: int) -> float:
         if duration == 1 or self.gamma == 1:
             return reward
         if "raw_reward" in info and not self._rewards_changed:
-            return float(info["raw_reward"])
+            return float(cast(SupportsFloat, info["raw_reward"]))
         return math.nan
 
 

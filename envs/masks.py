@@ -1,7 +1,6 @@
 """The actions that an environment allows now, from `action_masks()` or `info["action_mask"]`."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -9,23 +8,34 @@ from gymnasium.envs.toy_text import TaxiEnv
 
 from .._util.errors import SojournError
 from .._util.validation import check_mask
+from ..core.option import Option
+from .durations import ReportsDurations
 from .tabular_env import TabularEnv
 from .to_table import draws_from_table, keeps_numbering, layers, only_watches
 
 _ADVICE = "give the outermost wrapper an action_masks() method over its own actions"
 
 
+class GivesOptions(ReportsDurations):
+    """A wrapper whose actions are its `options`."""
+
+    options: list[Option]
+
+    def known_masks(self) -> np.ndarray | None:
+        """[S,O]: where options may start, so far as is known before any step."""
+        raise NotImplementedError
+
+
 class MaskReader:
     """Reads an environment's masks, apart from those on which its table has the last word."""
 
     def __init__(self, env: gym.Env) -> None:
-        self._base: Any = env.unwrapped
+        self._base = env.unwrapped
         self._space = env.action_space
         self._is_tabular = isinstance(self._base, TabularEnv) and keeps_numbering(env)
-        self._is_taxi = isinstance(self._base, TaxiEnv)
         self._taxi_masks: dict[int, bytes] = {}
         self._converter: str | None = None  # a wrapper that changes what an action means
-        self.source: Any = None  # the layer whose `action_masks` is asked
+        self.source: gym.Env | None = None  # the layer whose `action_masks` is asked
         if not isinstance(self._space, gym.spaces.Discrete):
             return
         for layer in (*layers(env), self._base):
@@ -37,11 +47,10 @@ class MaskReader:
         if self.source is self._base and self._table_decides():
             self.source = None
         # A user's wrapper speaks for itself. The info from beneath it may be of other actions.
-        self._ignores_info = isinstance(self.source, gym.Wrapper) and not _gives_options(
-            self.source
-        )
+        is_wrapper = isinstance(self.source, gym.Wrapper)
+        self._ignores_info = is_wrapper and not isinstance(self.source, GivesOptions)
 
-    def read(self, info: Mapping[str, Any]) -> np.ndarray | None:
+    def read(self, info: Mapping[str, object]) -> np.ndarray | None:
         """The mask [A] of the state just reached, or None if none is given."""
         if not isinstance(self._space, gym.spaces.Discrete):
             return None
@@ -60,11 +69,12 @@ class MaskReader:
         if given is not None:
             mask &= _as_mask('info["action_mask"]', given, shape)
         if self.source is not None:
-            offered = self.source.action_masks
+            offered = getattr(self.source, "action_masks")  # noqa: B009  (gym.Env has none)
             mask &= _as_mask("action_masks()", offered() if callable(offered) else offered, shape)
         return mask
 
     def _table_decides(self) -> bool:
+        """Whether the environment's own mask says no more than its table does."""
         base = self._base
         if not isinstance(base, TabularEnv):
             return draws_from_table(base)
@@ -75,39 +85,36 @@ class MaskReader:
             return unchanged  # an infeasible action is still refused when it is taken
         return self._is_tabular and (unchanged or draws_from_table(base))
 
-    def _is_the_tables_own(self, given: Any) -> bool:
+    def _is_the_tables_own(self, given: object) -> bool:
         base = self._base
         if self.source is not None:
             return False
         if isinstance(base, TabularEnv):
             return np.asarray(given, bool).tobytes() == base.mdp.feasible[base.state].tobytes()
-        if not self._is_taxi:
+        if not isinstance(base, TaxiEnv):
             return False
         # Taxi's mask only marks actions that change nothing, which its table allows.
-        if base.s not in self._taxi_masks:
-            self._taxi_masks[base.s] = base.action_mask(base.s).astype(bool).tobytes()
-        if np.asarray(given, bool).tobytes() != self._taxi_masks[base.s]:
+        state = int(base.s)
+        if state not in self._taxi_masks:
+            self._taxi_masks[state] = base.action_mask(state).astype(bool).tobytes()
+        if np.asarray(given, bool).tobytes() != self._taxi_masks[state]:
             raise SojournError(
                 f'a wrapper changes the info["action_mask"] of Taxi, whose table decides; {_ADVICE}'
             )
         return True
 
 
-def options_wrapper_on_top(env: gym.Env) -> Any:
+def options_wrapper_on_top(env: gym.Env) -> GivesOptions | None:
     """The `OptionsWrapper` whose observations and actions are those of `env`, if there is one."""
     for layer in layers(env):
-        if _gives_options(layer):
+        if isinstance(layer, GivesOptions):
             return layer
-        if not only_watches(layer) and not hasattr(layer, "discounts_once"):
+        if not only_watches(layer) and not isinstance(layer, ReportsDurations):
             break
     return None
 
 
-def _gives_options(layer: object) -> bool:
-    return hasattr(layer, "known_masks")
-
-
-def _as_mask(name: str, given: Any, shape: tuple[int]) -> np.ndarray:
+def _as_mask(name: str, given: object, shape: tuple[int]) -> np.ndarray:
     if isinstance(given, np.ndarray) and given.shape == shape:
         mask = given.astype(bool)
         if given.dtype == bool or (mask == given).all():

@@ -93,8 +93,13 @@ def draw_start(table: Sampler, stream: np.ndarray) -> int:
 
 @jit_inline
 def draw_outcome(table: Sampler, state: int, action: int, stream: np.ndarray) -> SampledOutcome:
-    """The outcome of one step. Unsigned indices spare Numba's test for negative ones."""
-    u = uniform(stream)
+    """The outcome of one step."""
+    return outcome_at(table, state, action, uniform(stream))
+
+
+@jit_inline
+def outcome_at(table: Sampler, state: int, action: int, u: float) -> SampledOutcome:
+    """The outcome that the draw `u` picks. Unsigned indices spare the test for negative ones."""
     slice_of_u = np.uint32(np.int64(u * table.guide.shape[2]))
     entry = table.guide[state, action, slice_of_u]
     while table.outcomes[entry].cumulative <= u:

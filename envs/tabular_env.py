@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from itertools import accumulate
-from typing import Any
+from typing import Any, SupportsInt
 
 import gymnasium as gym
 import numpy as np
@@ -13,17 +13,53 @@ from .._util.random import cumulative
 from ..core.mdp import MDP
 from .rendering import describe, gauges
 
+Info = dict[str, Any]  # as Gymnasium has it
+
 # One call to the generator costs more than a whole step, so numbers are drawn in blocks.
 _BLOCK = 256
 
+# The cumulative probabilities but the last, and each outcome's next state, reward and terminated.
+# They are plain tuples because `step` unpacks those fastest.
 _Row = tuple[list[float], list[tuple[int, float, bool]]]
 
 
-class TabularEnv(gym.Env):
-    """Observations are state indices. `reset(options={"state": s})` starts anywhere.
+class Draws:
+    """Numbers from [0, 1), drawn ahead and used from the end of the block.
 
-    An infeasible action acts as the first feasible one. Where the MDP has such actions, `info`
-    holds `infeasible` and the `action_mask` of the state reached.
+    `unused` is the start of `block` as a list, from which Python takes numbers fastest.
+    """
+
+    def __init__(self) -> None:
+        self.block = np.zeros(_BLOCK)
+        self.unused: list[float] = []
+        self.source: np.random.Generator | None = None
+
+    def refill(self, source: np.random.Generator) -> list[float]:
+        self.block = source.random(_BLOCK)[::-1].copy()
+        self.unused = self.block.tolist()
+        self.source = source
+        return self.unused
+
+
+class TabularEnv(gym.Env):
+    """An MDP's table as an environment. Observations are state indices.
+
+    ``reset(options={"state": s})`` starts anywhere. An infeasible action acts as the first feasible
+    one. Where the MDP has such actions, `info` holds `infeasible` and the `action_mask` of the
+    state reached.
+
+    Parameters
+    ----------
+    mdp : MDP
+    render_mode : "ansi" or "rgb_array", optional
+
+    Examples
+    --------
+    >>> env = TabularEnv(MDP.from_table([[[(1.0, 0, 5.0, True)]]]))
+    >>> env.reset(seed=0)
+    (0, {})
+    >>> env.step(0)
+    (0, 5.0, True, False, {})
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
@@ -33,118 +69,101 @@ class TabularEnv(gym.Env):
             raise SojournError(f"TabularEnv takes an MDP, not a {type(mdp).__name__}")
         if render_mode is not None and render_mode not in self.metadata["render_modes"]:
             raise unknown_name("render_mode", render_mode, self.metadata["render_modes"])
-        self.mdp, self.render_mode = mdp, render_mode
+        self.mdp = mdp
+        self.render_mode = render_mode
         self.state_labels: Labels = mdp.state_labels  # of observations
         self.observation_space = gym.spaces.Discrete(mdp.n_states)
         self.action_space = gym.spaces.Discrete(mdp.n_actions)
         self.state = -1
+        self.draws = Draws()
         self._masks = None if mdp.feasible.all() else mdp.feasible.astype(np.int8)
         self._starts = np.flatnonzero(mdp.initial).tolist()
-        self._start_cuts = cumulative(mdp.initial[self._starts]).tolist()
+        self._start_cdf = cumulative(mdp.initial[self._starts]).tolist()
         self._rows = _RowCache(mdp)
-        self._draws: list[float] = []
-        self._drawn_from: Any = None
 
     @property
     def stepped_mdp(self) -> MDP:
         """The MDP that `step` draws from, whatever has been assigned to `mdp` since."""
         return self._rows.mdp
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[int, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[int, Info]:
         super().reset(seed=seed)
-        if self._drawn_from is not self.np_random:
-            self._draws.clear()
+        if self.draws.source is not self.np_random:
+            self.draws.unused.clear()
         if options and "state" in options:
             self.state = position("state", self.mdp.state_labels, options["state"])
         else:
-            self.state = self._starts[bisect(self._start_cuts, (self._draws or self._draw()).pop())]
+            unused = self.draws.unused or self.draws.refill(self.np_random)
+            self.state = self._starts[bisect(self._start_cdf, unused.pop())]
         return self.state, self.info()
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: SupportsInt) -> tuple[int, float, bool, bool, Info]:
         state = self.state
-        cuts, outcomes = self._rows[state, int(action)]
-        self.state, reward, terminated = outcomes[bisect(cuts, (self._draws or self._draw()).pop())]
-        info = {} if self._masks is None else self.info(not self._masks[state, action])
+        cdf, outcomes = self._rows[state, int(action)]
+        unused = self.draws.unused or self.draws.refill(self.np_random)
+        self.state, reward, terminated = outcomes[bisect(cdf, unused.pop())]
+        info = {} if self._masks is None else self.info(not self._masks[state, int(action)])
         return self.state, reward, terminated, False, info
 
-    def follow(
-        self, route: "Route", gamma: float, limit: int
-    ) -> tuple[int, float, float, float, bool, bool]:
-        """`step` along a route, without the cost of a call for each step.
+    def info(self, infeasible: bool = False) -> Info:
+        """The `info` of the present state.
 
-        Returns the steps taken, the discounted and the raw reward, γ^steps, whether the episode
-        terminated, and whether the route stopped.
+        Parameters
+        ----------
+        infeasible : bool
+            Whether the action that led here was infeasible.
+
+        Returns
+        -------
+        dict
         """
-        state, draws, stops = self.state, self._draws, route.stops
-        steps, total, raw, discount = 0, 0.0, 0.0, 1.0
-        while True:
-            cuts, outcomes = route[state]
-            state, reward, terminated = outcomes[bisect(cuts, (draws or self._draw()).pop())]
-            if reward:
-                total += discount * reward
-                raw += reward
-            discount *= gamma
-            steps += 1
-            if terminated or stops[state] or steps == limit:
-                self.state = state
-                return steps, total, raw, discount, terminated, stops[state]
-
-    def route(self, actions: np.ndarray, stops: np.ndarray) -> "Route":
-        """Take `actions[s]` until a state in the mask `stops` is reached."""
-        return Route(self._rows, actions, stops.tolist())
-
-    def info(self, infeasible: bool = False) -> dict[str, Any]:
         if self._masks is None:
             return {}
         return {"infeasible": infeasible, "action_mask": self._masks[self.state].copy()}
 
     def action_masks(self) -> np.ndarray:
-        """The actions that are feasible now."""
+        """The actions that are feasible now, as a mask [A]."""
         return self.mdp.feasible[self.state].copy()
 
-    def render(self) -> Any:
+    def render(self) -> str | np.ndarray | None:
         return self.picture(self.state)
 
-    def picture(self, state: int) -> Any:
-        """`state` in the render mode."""
+    def picture(self, state: int) -> str | np.ndarray | None:
+        """Any state, as `render` would show it.
+
+        Parameters
+        ----------
+        state : int
+
+        Returns
+        -------
+        str, ndarray or None
+            Text, an image or nothing, by the render mode.
+        """
         if self.render_mode is None:
             return None
-        return (describe if self.render_mode == "ansi" else gauges)(self.mdp, state)
-
-    def _draw(self) -> list[float]:
-        self._drawn_from = self.np_random
-        self._draws += self.np_random.random(_BLOCK)[::-1].tolist()
-        return self._draws
+        if self.render_mode == "ansi":
+            return describe(self.mdp, state)
+        return gauges(self.mdp, state)
 
 
 class _RowCache(dict[tuple[int, int], _Row]):
-    """Each (state, action)'s cumulative chances and outcomes, made when first needed."""
+    """The row of each (state, action), made when first needed."""
 
     def __init__(self, mdp: MDP) -> None:
         self.mdp = mdp
 
-    def __missing__(self, key: tuple[int, int]) -> _Row:
-        state, action = key
+    def __missing__(self, pair: tuple[int, int]) -> _Row:
+        state, action = pair
         if state < 0:
             raise gym.error.ResetNeeded("call reset before step")
         feasible = self.mdp.feasible[state]
         if not feasible.any():
             return [], [(state, 0.0, True)]
         action = position("action", self.mdp.action_labels, action)
-        listed = self.mdp.listed_outcomes(state, action if feasible[action] else feasible.argmax())
-        cuts = list(accumulate(outcome[0] for outcome in listed[:-1]))
-        self[key] = cuts, [outcome[1:] for outcome in listed]
-        return self[key]
-
-
-class Route(dict[int, _Row]):
-    """The rows of a deterministic policy, by state, and where it stops."""
-
-    def __init__(self, rows: _RowCache, actions: np.ndarray, stops: list[bool]) -> None:
-        self.rows, self.actions, self.stops = rows, actions, stops
-
-    def __missing__(self, state: int) -> _Row:
-        self[state] = self.rows[state, int(self.actions[state])]
-        return self[state]
+        if not feasible[action]:
+            action = int(feasible.argmax())
+        listed = self.mdp.listed_outcomes(state, action)
+        cdf = list(accumulate(outcome[0] for outcome in listed[:-1]))
+        self[pair] = cdf, [outcome[1:] for outcome in listed]
+        return self[pair]

@@ -1,6 +1,20 @@
 """Every formula and update rule, as a small pure function. The compiled loops call these too."""
 
 from .discovery import eigenpurpose_reward
+from .learning import (
+    arrival_value,
+    confidence_radius,
+    interrupted_arrival_value,
+    intra_option_target,
+    natural_policy_step,
+    optimistic_value,
+    smdp_target,
+    td_update,
+    termination_gradient,
+    termination_probability,
+    unseen_probability,
+    weighted_mean_update,
+)
 from .planning import (
     Bounds,
     Occupancy,
@@ -21,17 +35,29 @@ from .planning import (
 __all__ = [
     "Bounds",
     "Occupancy",
+    "arrival_value",
     "bellman_backup",
+    "confidence_radius",
     "discounted_probability",
     "discounted_time",
     "eigenpurpose_reward",
     "expected_duration",
     "forward_step",
     "fundamental_matrix",
+    "interrupted_arrival_value",
+    "intra_option_target",
     "macqueen_bounds",
+    "natural_policy_step",
     "optimal_value",
+    "optimistic_value",
     "perpetuity",
     "policy_value",
     "reward_model",
+    "smdp_target",
+    "td_update",
+    "termination_gradient",
+    "termination_probability",
     "transition_model",
+    "unseen_probability",
+    "weighted_mean_update",
 ]

@@ -1,1 +1,1 @@
-"""The two drivers that run a rule against an environment. Internal."""
+"""Running an agent against an environment: the protocol, and the two drivers."""

@@ -1,62 +1,65 @@
 """Running options and writing down what happens."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._util.frozen import freeze
-from .._util.jit import jit_inline
 from .._util.validation import check_count
 from ..core.option import Option
 from ..core.trajectories import Rollouts, Runs, Steps
 from ..envs.durations import DurationReader
-from .option_arrays import Chooser, Scripts, chooser, draw_option, fires, scripted_action, scripts
-from .rule import ACT, Step
+from .agent_protocol import Context, Step
+from .buffers import ACT
+from .option_arrays import PolicyOverOptions, draw_option, policy_over_options
 from .simulator import EnvSource, Simulation
 
 MAX_STEPS = 500_000_000  # each takes up to 47 bytes
 
 
 class Recorder(NamedTuple):
-    options: Scripts
-    policy: Chooser
-    steps: Steps
-    runs: Runs
-    n_runs: np.ndarray
-    durations: np.ndarray  # of steps, each at the time when it began; empty with a table
+    """Follows a fixed policy. Each step is written at the time when it began."""
 
-    records_only = True  # so it has no gamma of its own, and keeps a cut step as it is
+    policy: PolicyOverOptions
+    steps: Steps
+    step_durations: np.ndarray  # empty with a table, whose steps are all primitive
+    runs: Runs
+    n_runs: np.ndarray  # one number: the runs that are over
 
     def restrict(self, state: int, available: np.ndarray, allowed: np.ndarray) -> None:
         self.policy.restrict(state, available)
 
-    def choose(self, run: Any) -> int:
-        return draw_option(self.policy, run)
+    @property
+    def records_only(self) -> bool:
+        """It has no gamma of its own, and keeps a cut step as it is."""
+        return True
 
-    def act(self, run: Any) -> int:
-        return scripted_action(self.options, run)
+    def choose(self, context: Context) -> int:
+        return draw_option(self.policy, context)
 
-    def ends(self, run: Any, state: int) -> bool:
-        return fires(self.options, run, state)
+    def observe(self, context: Context, step: Step) -> None:
+        time = np.uint64(context.steps - step.duration)
+        self.steps.state[time] = step.state
+        self.steps.action[time] = step.action
+        self.steps.reward[time] = step.reward
+        self.steps.next_state[time] = step.next_state
+        self.steps.terminated[time] = step.terminated
+        if len(self.step_durations):
+            self.step_durations[time] = step.duration
 
-    def observe(self, run: Any, step: Step) -> None:
-        steps, at = self.steps, np.uint64(run.steps - step.duration)
-        if len(self.durations):
-            self.durations[at] = step.duration
-        steps.state[at], steps.action[at], steps.reward[at] = step.state, step.action, step.reward
-        steps.next_state[at], steps.terminated[at] = step.next_state, step.terminated
         # Each step overwrites its run's row, so a run that the data cuts short is there, censored.
-        _write_run(self.runs, self.n_runs[0], run, step)
+        row = self.n_runs[0]
+        self.runs.state[row] = context.execution.initiation_state
+        self.runs.option[row] = context.execution.option
+        self.runs.next_state[row] = step.next_state
+        self.runs.duration[row] = context.execution.duration
+        self.runs.episode[row] = context.episodes
+        self.runs.terminated[row] = step.terminated
+        self.runs.censored[row] = not step.ended
         self.n_runs[0] += step.ended or step.cut
-
-
-@jit_inline
-def _write_run(runs: Runs, at: int, run: Any, step: Step) -> None:
-    runs.state[at], runs.option[at], runs.next_state[at] = run.origin, run.option, step.next_state
-    runs.duration[at], runs.episode[at] = run.duration, run.episodes
-    runs.terminated[at], runs.censored[at] = step.terminated, not step.ended
 
 
 def rollout(
@@ -64,45 +67,96 @@ def rollout(
     options: Sequence[Option],
     steps: int,
     seed: int,
-    policy: Any = None,
+    policy: ArrayLike | None = None,
     starts: str | None = None,
 ) -> Rollouts:
-    """Run options for `steps` primitive steps, and record every step and every run.
+    """Run options, and record every step and every run.
 
-    `policy` chooses the options, by default uniformly among those available. Episodes start as the
-    environment's do; with `starts="uniform"`, each run starts in a random state.
-    A step that takes time is recorded whole, so the last may go past `steps`.
+    Parameters
+    ----------
+    env : gymnasium.Env, or a function that makes one
+        An environment is copied, and left as it is.
+    options : list of Option
+    steps : int
+        Primitive steps. A step that takes time is recorded whole, so the last may go past them.
+    seed : int
+    policy : array, shape (S,) or (S, O), optional
+        The option in each state, or their probabilities. By default, uniform over those available.
+    starts : "uniform", optional
+        Start each run in a random state. By default, episodes start as the environment's do.
+
+    Returns
+    -------
+    Rollouts
+
+    Examples
+    --------
+    >>> from sojourn import MDP, Option, envs
+    >>> env = envs.TabularEnv(MDP.from_table([[[(1.0, 0, 1.0, False)]]]))
+    >>> data = rollout(env, [Option(0, 0.0, timeout=3)], steps=7, seed=0)
+    >>> data.runs.duration.tolist(), data.runs.censored.tolist()
+    ([3, 3, 1], [False, False, True])
     """
     steps = check_count("steps", steps, 1, MAX_STEPS)
-    simulation = Simulation(env, options, 1.0, seed, starts)
-    domain = simulation.domain
-    rule = Recorder(
-        scripts(simulation.options, len(domain.action_labels)),
-        chooser(simulation, policy),
-        Steps(*(np.empty(steps, kind) for kind in "iidi?")),
-        Runs(*(np.empty(steps, kind) for kind in "iiii??i")),
-        np.zeros(1, np.uint64),
-        np.zeros(0 if simulation.env is None else steps, np.int32),
+    simulation = Simulation(env, options, gamma=1.0, seed=seed, starts=starts)
+    recorder = Recorder(
+        policy=policy_over_options(simulation.problem(), policy),
+        steps=_empty_steps(steps),
+        step_durations=np.zeros(0 if simulation.env is None else steps, np.int32),
+        runs=_empty_runs(steps),
+        n_runs=np.zeros(1, np.uint64),
     )
     while simulation.steps < steps:
-        simulation.advance(rule, steps)
-    n_runs = int(rule.n_runs[0]) + (simulation.run["phase"] == ACT)
+        simulation.advance(recorder, until=steps)
+    return _as_rollouts(recorder, simulation)
+
+
+def _empty_steps(length: int) -> Steps:
+    return Steps(
+        state=np.empty(length, np.int32),
+        action=np.empty(length, np.int32),
+        reward=np.empty(length, float),
+        next_state=np.empty(length, np.int32),
+        terminated=np.empty(length, bool),
+    )
+
+
+def _empty_runs(length: int) -> Runs:
+    return Runs(
+        state=np.empty(length, np.int32),
+        option=np.empty(length, np.int32),
+        next_state=np.empty(length, np.int32),
+        duration=np.empty(length, np.int32),
+        terminated=np.empty(length, bool),
+        censored=np.empty(length, bool),
+        episode=np.empty(length, np.int32),
+    )
+
+
+def _as_rollouts(recorder: Recorder, simulation: Simulation) -> Rollouts:
+    n_runs = int(recorder.n_runs[0])
+    if simulation.simulator["phase"] == ACT:  # one more is under way
+        n_runs += 1
+    problem = simulation.problem()
+    spaces = problem.spaces
     if simulation.env is not None and simulation.masks.closes_any:
-        domain = domain._replace(action_mask=freeze(simulation.masks.allowed))
-    recorded, step_durations, gamma = rule.steps, None, None
-    if simulation.env is not None and _steps_took_time(simulation.env, rule.durations):
-        taken = rule.durations > 0
-        recorded = Steps(*(column[taken] for column in rule.steps))
-        step_durations = rule.durations[taken]
+        spaces = spaces._replace(action_mask=freeze(simulation.masks.allowed))
+    steps = recorder.steps
+    step_durations = None
+    gamma = None
+    if simulation.env is not None and _steps_took_time(simulation.env, recorder.step_durations):
+        is_written = recorder.step_durations > 0
+        steps = Steps._make(column[is_written] for column in recorder.steps)
+        step_durations = recorder.step_durations[is_written]
         gamma = simulation.step_gamma
     return Rollouts(
-        runs=Runs(*(column[:n_runs] for column in rule.runs)),
-        state_labels=domain.state_labels,
+        runs=Runs._make(column[:n_runs] for column in recorder.runs),
+        state_labels=spaces.state_labels,
         option_labels=simulation.option_labels,
-        available=simulation.available,
-        steps=recorded,
-        domain=domain,
-        options=simulation.offered_options(),
+        available=problem.available,
+        steps=steps,
+        domain=spaces,
+        options=problem.options,
         step_durations=step_durations,
         gamma=gamma,
         just_recorded=True,

@@ -1,67 +1,67 @@
 """The driver that draws steps from a table, and the compiled half of the one that does not."""
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any
-
-import numba
 import numpy as np
 
-from .._util.jit import JIT_DISABLED, jit_entry, jit_inline
+from .._util.jit import jit_also, jit_entry
 from .._util.random import uniform
 from ..envs.sampler import Sampler, draw_outcome, draw_start
-from .rule import RESET, STRANDED, Course, after_step, before_step, begin_episode, end_episode
+from .agent_protocol import Actor
+from .bookkeeping import EnvStep, after_step, before_step, begin_episode, end_episode
+from .buffers import NO_OPTION, RESET, SimulationBuffers, SimulatorState
 
-# The outcome to give `_turn` where there is no step to finish.
-NO_STEP = (-1, 0.0, False, False, 1, 1.0, 0.0, False)
+NO_TIME_LIMIT = -1
+NO_ACTION = -1
+
+# What to give `next_action` where there is no step to finish.
+NO_STEP = EnvStep(
+    next_state=-1,
+    reward=0.0,
+    terminated=False,
+    truncated=False,
+    duration=1,
+    discount=1.0,
+    raw_reward=0.0,
+    censored=False,
+)
 
 
-def drive_table(rule: Any, course: Course, table: Sampler, time_limit: int, until: int) -> None:
+def drive_table(
+    agent: Actor, buffers: SimulationBuffers, table: Sampler, time_limit: int, until: int
+) -> None:
     """Run until step `until`, the record of episodes is full, or no option is available."""
-    _compiled(_table_loop, type(rule))(rule, course, table, time_limit, until)
-
-
-def _table_loop(rule: Any, course: Course, table: Sampler, time_limit: int, until: int) -> None:
-    run = course.run[0]
-    while run.steps < until:
-        if run.phase >= RESET:
-            if run.phase == STRANDED or _log_is_full(course, run):
+    simulator = buffers.simulator[0]
+    while simulator.steps < until:
+        if simulator.phase >= RESET:
+            if simulator.phase == NO_OPTION:
                 return
-            if len(course.starts):
-                begin_episode(course, run, _draw_anywhere(course, run))
+            if len(buffers.starts):
+                state = _draw_uniform_start(buffers, simulator)
+            elif simulator.episodes < len(buffers.episodes):
+                state = draw_start(table, simulator.env_stream)
             else:
-                begin_episode(course, run, draw_start(table, run.env_stream))
+                return
+            begin_episode(buffers, simulator, state)
             continue
-        action = before_step(rule, run)
-        drawn = draw_outcome(table, run.env_state, action, run.env_stream)
-        truncated = run.clock + 1 == time_limit
-        after_step(
-            rule,
-            course,
-            run,
-            drawn.next_state,
-            drawn.reward,
-            drawn.terminated,
-            truncated,
+        action = before_step(agent, buffers, simulator)
+        outcome = draw_outcome(table, simulator.env_state, action, simulator.env_stream)
+        taken = EnvStep(
+            next_state=outcome.next_state,
+            reward=outcome.reward,
+            terminated=outcome.terminated,
+            truncated=simulator.clock + 1 == time_limit,
             duration=1,
-            discount=run.gamma,
-            raw_reward=drawn.reward,
+            discount=simulator.gamma,
+            raw_reward=outcome.reward,
             censored=False,
         )
+        after_step(agent, buffers, simulator, taken)
 
 
-def turn_function(rule: Any, course: Course) -> Callable[..., int]:
-    """`_turn` for this rule. Calling compiled code directly skips working out the rule's type."""
-    turn = _compiled(_turn, type(rule))
-    if JIT_DISABLED:
-        return lambda *arguments: int(turn(*arguments))
-    return turn.compile(tuple(map(numba.typeof, (rule, course, *NO_STEP, 0))))
-
-
-def _turn(
-    rule: Any,
-    course: Course,
-    state: int,
+def next_action(
+    agent: Actor,
+    buffers: SimulationBuffers,
+    until: int,
+    next_state: int,
     reward: float,
     terminated: bool,
     truncated: bool,
@@ -69,61 +69,42 @@ def _turn(
     discount: float,
     raw_reward: float,
     censored: bool,
-    until: int,
-) -> Any:
-    """Finish the last step, unless `state` is −1. Return the next action, or −1 for none."""
-    run = course.run[0]
-    if state >= 0:
-        after_step(
-            rule,
-            course,
-            run,
-            np.uint32(state),
-            reward,
-            terminated,
-            truncated,
-            duration,
-            discount,
-            raw_reward,
-            censored,
+) -> int:
+    """Finish a step, given as the fields of an `EnvStep`, and return an action or NO_ACTION.
+
+    The fields come one by one because making the record in Python would cost a tenth of a step.
+    """
+    simulator = buffers.simulator[0]
+    if next_state >= 0:
+        taken = EnvStep(
+            next_state, reward, terminated, truncated, duration, discount, raw_reward, censored
         )
-    if run.phase >= RESET or run.steps >= until:
-        return -1
-    return np.int64(before_step(rule, run))
+        after_step(agent, buffers, simulator, taken)
+    if simulator.phase >= RESET or simulator.steps >= until:
+        return NO_ACTION
+    return int(np.int64(before_step(agent, buffers, simulator)))
 
 
-@jit_inline
-def _log_is_full(course: Course, run: Any) -> bool:
-    return not len(course.starts) and run.episodes == len(course.episodes)
-
-
-@jit_inline
-def _draw_anywhere(course: Course, run: Any) -> int:
-    return course.starts[int(uniform(run.stream) * len(course.starts))]
+@jit_also
+def _draw_uniform_start(buffers: SimulationBuffers, simulator: SimulatorState) -> int:
+    return buffers.starts[int(uniform(simulator.stream) * len(buffers.starts))]
 
 
 @jit_entry
-def draw_anywhere(course: Course) -> int:
-    return _draw_anywhere(course, course.run[0])
+def draw_uniform_start(buffers: SimulationBuffers) -> int:
+    return _draw_uniform_start(buffers, buffers.simulator[0])
 
 
 @jit_entry
-def begin(course: Course, state: int) -> None:
-    begin_episode(course, course.run[0], state)
+def begin_episode_in(buffers: SimulationBuffers, state: int) -> None:
+    begin_episode(buffers, buffers.simulator[0], state)
 
 
 @jit_entry
-def give_up_episode(course: Course, duration: int, raw_reward: float) -> None:
+def give_up_episode(buffers: SimulationBuffers, duration: int, raw_reward: float) -> None:
     """End the episode with a step from which nothing can be learned."""
-    run = course.run[0]
-    run.steps += duration
-    run.clock += duration
-    run.episode_reward += raw_reward
-    end_episode(course, run, False)
-
-
-@cache
-def _compiled(function: Any, rule: type) -> Any:
-    """The cache cannot see changes to a rule from outside the package, so those are not cached."""
-    ours = rule.__module__.startswith(f"{__name__.partition('.')[0]}.")
-    return jit_entry(function, variant=rule.__name__, cached=ours)
+    simulator = buffers.simulator[0]
+    simulator.steps += duration
+    simulator.clock += duration
+    simulator.episode_reward += raw_reward
+    end_episode(buffers, simulator, False)

@@ -133,7 +133,7 @@ class Links:
         return attributes
 
     def _follows(self, module: object) -> bool:
-        return _package(module) in self._followed or not _is_library(str(module))
+        return _package(module) in self._followed or not is_library(str(module))
 
 
 @lru_cache(maxsize=4096)
@@ -164,7 +164,7 @@ def _package(module: object) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _is_library(module: str) -> bool:
+def is_library(module: str) -> bool:
     """Whether a module is ours, Python's or an installed package's."""
     package = _package(module)
     if package in (_PACKAGE, "gymnasium"):

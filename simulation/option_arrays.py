@@ -1,103 +1,91 @@
 """Fixed options, and a fixed way of choosing among them, as compiled code reads them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._util.csr import offsets
-from .._util.jit import Records, jit_inline
-from .._util.random import cumulative, pick, uniform
+from .._util.jit import jit_also
+from .._util.random import cumulative, pick
+from ..core.execution import NO_TIMEOUT
 from ..core.policy import policy_matrix
 from ..core.tabular_option import TabularOption
+from .agent_protocol import Context, OptionArrays, Problem
 
-if TYPE_CHECKING:
-    from .simulator import Simulation
-
-# A negative action −1−i stands for row i of `mixed`.
-_CUE = np.dtype([("action", "i4"), ("termination", "f4")])
+# Single precision keeps both in eight bytes, so that more of an option stays in the cache.
+_ACTION_AND_BETA = np.dtype([("action", "i4"), ("beta", "f4")])
 
 
-class Scripts(NamedTuple):
-    cues: Records  # [O,S], so that the part of a local option in use is compact
-    mixed: np.ndarray  # [rows, A]: cumulative chances of actions
-    timeout: np.ndarray  # [O]; −1 for none
+def option_arrays(options: Sequence[TabularOption], n_actions: int) -> OptionArrays:
+    n_states = len(options[0].initiation)
+    by_state = np.empty((len(options), n_states), _ACTION_AND_BETA)
+    timeout = np.full(len(options), NO_TIMEOUT)
+    cdfs = [np.empty((0, n_actions))]
+    n_cdf_rows = 0
+    for index, option in enumerate(options):
+        by_state["beta"][index] = 1 if option.one_step else option.termination
+        if option.timeout is not None and not option.one_step:
+            timeout[index] = option.timeout
+        if option.policy.ndim == 1:
+            by_state["action"][index] = option.policy
+        else:
+            by_state["action"][index] = -1 - n_cdf_rows - np.arange(n_states)
+            cdfs.append(cumulative(option.policy))
+            n_cdf_rows += n_states
+    return OptionArrays(by_state=by_state, action_cdf=np.concatenate(cdfs), timeout=timeout)
 
 
-class Chooser(NamedTuple):
-    """State s offers `option[first[s]:stop[s]]`: with equal chances if `chances` is empty."""
-
-    first: np.ndarray
-    option: np.ndarray
-    chances: np.ndarray  # cumulative within each state
-    stop: np.ndarray = np.empty(0, np.int64)  # empty only in a pickle from version 0.1
-
-    def restrict(self, state: int, available: np.ndarray) -> None:
-        """Stop offering the options that are not `available` [O] in a state."""
-        offered = self.option[self.first[state] : self.stop[state]]
-        kept = offered[available[offered]]
-        if len(self.chances) and len(kept) < len(offered) and available.any():
-            raise MaskedChoice(int(offered[~available[offered]][0]))
-        offered[: len(kept)] = kept
-        self.stop[state] = self.first[state] + len(kept)
+@jit_also
+def beta_of(options: OptionArrays, option: int, state: int) -> float:
+    """β, widened from the single precision in which it is kept."""
+    return np.float64(options.by_state[option, state].beta)
 
 
 class MaskedChoice(Exception):
     """A fixed policy chooses an option, the argument, where a mask rules it out."""
 
 
-def scripts(options: Sequence[TabularOption], n_actions: int) -> Scripts:
-    cues = np.empty((len(options), len(options[0].initiation)), _CUE)
-    mixed, n_mixed = [np.empty((0, n_actions))], 0
-    for row, option in zip(cues, options, strict=True):
-        row["termination"] = 1 if option.one_step else option.termination
-        if option.policy.ndim == 1:
-            row["action"] = option.policy
-        else:
-            row["action"] = -1 - n_mixed - np.arange(len(row))
-            mixed.append(cumulative(option.policy))
-            n_mixed += len(row)
-    timeouts = [-1 if option.one_step else option.timeout or -1 for option in options]
-    return Scripts(cues, np.concatenate(mixed), np.array(timeouts))
+class PolicyOverOptions(NamedTuple):
+    """State s chooses among `option[first[s]:stop[s]]`: uniformly if `cdf` is empty."""
+
+    first: np.ndarray
+    stop: np.ndarray
+    option: np.ndarray
+    cdf: np.ndarray  # cumulative within each state
+
+    def restrict(self, state: int, available: np.ndarray) -> None:
+        """Stop choosing the options that are not `available` [O] in a state."""
+        chosen = self.option[self.first[state] : self.stop[state]]
+        is_kept = available[chosen]
+        if len(self.cdf) and not is_kept.all() and available.any():
+            raise MaskedChoice(int(chosen[~is_kept][0]))
+        kept = chosen[is_kept]
+        chosen[: len(kept)] = kept
+        self.stop[state] = self.first[state] + len(kept)
 
 
-def chooser(simulation: "Simulation", policy: Any) -> Chooser:
-    """Follows `policy`, options [S] or probabilities [S,O]. None is uniform where available."""
-    offered, chances = simulation.available, np.empty(0)
+def policy_over_options(problem: Problem, policy: ArrayLike | None) -> PolicyOverOptions:
+    """From options [S] or probabilities [S,O]. None is uniform over the available options."""
+    is_chosen = problem.available
+    cdf = np.empty(0)
     if policy is not None:
-        states = simulation.domain.state_labels
-        matrix = policy_matrix(policy, offered, states, simulation.option_labels)
-        offered = matrix > 0
-        chances = cumulative(matrix)[offered]
-    state, option = np.nonzero(offered)
-    edges = offsets(state, len(offered))
-    return Chooser(edges[:-1], option.astype(np.uint32), chances, stop=edges[1:].copy())
+        labels = tuple(option.label for option in problem.options)
+        matrix = policy_matrix(policy, problem.available, problem.spaces.state_labels, labels)
+        is_chosen = matrix > 0
+        cdf = cumulative(matrix)[is_chosen]
+    state, option = np.nonzero(is_chosen)
+    edges = offsets(state, problem.n_states)
+    return PolicyOverOptions(
+        first=edges[:-1], stop=edges[1:].copy(), option=option.astype(np.uint32), cdf=cdf
+    )
 
 
-@jit_inline
-def draw_option(among: Chooser, run: Any) -> Any:
-    low, high = among.first[run.state], among.stop[run.state]
-    u = uniform(run.stream)
-    place = pick(among.chances[low:high], u) if len(among.chances) else int(u * (high - low))
-    return among.option[np.uint64(low + place)]
-
-
-@jit_inline
-def scripted_action(options: Scripts, run: Any) -> Any:
-    action = options.cues[run.option, run.state].action
-    return pick(options.mixed[-1 - action], uniform(run.stream)) if action < 0 else action
-
-
-@jit_inline
-def termination(options: Scripts, option: int, state: int) -> float:
-    """β, widened from the single precision in which it is kept."""
-    return np.float64(options.cues[option, state].termination)
-
-
-@jit_inline
-def fires(options: Scripts, run: Any, state: int) -> bool:
-    """Whether the running option ends by itself on reaching `state`."""
-    beta = termination(options, run.option, state)
-    if beta >= 1 or run.duration == options.timeout[run.option]:
-        return True
-    return beta > 0 and uniform(run.stream) < beta
+@jit_also
+def draw_option(policy: PolicyOverOptions, context: Context) -> int:
+    first = policy.first[context.state]
+    stop = policy.stop[context.state]
+    u = context.random()
+    place = pick(policy.cdf[first:stop], u) if len(policy.cdf) else int(u * (stop - first))
+    return policy.option[np.uint64(first + place)]

@@ -9,24 +9,24 @@ from ..core.spaces import DiscreteSpaces
 class SeenMasks:
     """A state allows every action until a visit shows otherwise. It must then never change."""
 
-    def __init__(self, domain: DiscreteSpaces) -> None:
-        self._domain = domain
-        self.allowed = np.ones(domain.feasible.shape, bool)
-        if domain.action_mask is not None:
-            self.allowed &= domain.action_mask
+    def __init__(self, spaces: DiscreteSpaces) -> None:
+        self._spaces = spaces
+        self.allowed = np.ones(spaces.feasible.shape, bool)
+        if spaces.action_mask is not None:
+            self.allowed &= spaces.action_mask
         self.closes_any = not self.allowed.all()
         self.visited = bytearray(len(self.allowed))
 
-    def is_news(self, state: int, mask: np.ndarray) -> bool:
-        """Note the mask of a state, and say whether it is not what was assumed."""
+    def record(self, state: int, mask: np.ndarray) -> bool:
+        """Note the mask [A] of a state. Returns whether it differs from what was assumed."""
         if mask.tobytes() == self.allowed[state].tobytes():
             return False
         if self.visited[state] or (mask & ~self.allowed[state]).any():
             changed = np.flatnonzero(mask != self.allowed[state]).tolist()
             raise SojournError(
                 f"the action mask differs between visits to state "
-                f"{self._domain.state_labels[state]!r}, at action "
-                f"{listed(self._domain.action_labels[action] for action in changed)}; put whatever "
+                f"{self._spaces.state_labels[state]!r}, at action "
+                f"{listed(self._spaces.action_labels[action] for action in changed)}; put whatever "
                 "it depends on into the observation, and give it on reset as well as on step"
             )
         self.allowed[state] = mask

@@ -4,160 +4,262 @@ import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import perf_counter
-from typing import Any, Self, TypeVar
+from typing import Self
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .._util.errors import SojournError, unknown_name
 from .._util.graphs import reached_from
 from .._util.labels import named, terminal_rewards
 from .._util.random import seeds, stream
-from .._util.validation import check_count
+from .._util.validation import check_count, check_gamma
 from ..core.augmented_mdp import augmented_mdp
 from ..core.mdp import MDP
 from ..core.option import Option, option_labels
 from ..core.outcome_distribution import check_size
 from ..core.spaces import DiscreteSpaces
-from ..core.tabular_option import TabularOption, availability, no_available_option, tabulate
+from ..core.tabular_option import (
+    TabularOption,
+    availability,
+    infeasible,
+    no_available_option,
+    tabulate,
+)
 from ..envs.masks import options_wrapper_on_top
-from ..envs.sampler import sampler
+from ..envs.sampler import Sampler, sampler
 from ..envs.to_table import domain_of, is_watched, stack, time_limit
+from .agent_protocol import Actor, Problem
+from .bookkeeping import InfeasibleAction, UnavailableOption
+from .buffers import (
+    EPISODE,
+    NO_HORIZON,
+    NO_OPTION,
+    RESET,
+    SIMULATOR_STATE,
+    SimulationBuffers,
+    own_arrays,
+)
+from .compiling import bind
 from .copies import check_picklable, faithful_copy
 from .cuts import CutSteps
-from .drivers import drive_table
+from .drivers import NO_TIME_LIMIT, drive_table
 from .links import parts_of
-from .option_arrays import MaskedChoice
-from .rule import EPISODE, RESET, RUN, STRANDED, Course
+from .methods import is_ours
+from .option_arrays import MaskedChoice, option_arrays
 from .seen_masks import SeenMasks
 from .stepping import EnvDriver
 
-Arrays = TypeVar("Arrays")
 EnvSource = gym.Env | Callable[[], gym.Env]
 
 _SECONDS_AWAY = 0.05  # how long a compiled call may keep Ctrl-C waiting
+_FIRST_BURST = 4096  # steps in one call, which double while they take less than that
+_FIRST_EPISODES = 64  # room in the record, which doubles when it is full
 
 
 class Simulation:
-    """One seeded run of a rule, which can be paused at any step and pickled.
+    """One seeded run of an agent, which can be paused at any step and pickled.
 
-    With a `horizon`, the rule sees state t·S+s at time t. `domain` and `options` are over the
-    states that the rule sees, and `env_domain` over the environment's.
+    With a `horizon`, the agent sees state t·S+s at time t. `spaces` and `options` are over the
+    states that the agent sees, and `env_spaces` over the environment's. Where `options` is a
+    number, the agent learns their policies and keeps to the masks itself.
+
+    Steps come either from `table` or from `env`, and the other is None.
     """
 
     def __init__(
         self,
         env: EnvSource,
-        options: Sequence[Option] | Callable[[DiscreteSpaces], Sequence[Option]],
+        options: Sequence[Option] | int,
         gamma: float,
         seed: int,
+        *,
         starts: str | None = None,
         horizon: int | None = None,
-        terminal_reward: Any = None,
+        terminal_reward: ArrayLike | None = None,
+        jit: bool = True,
+        learns_options: bool = False,
     ) -> None:
+        self.gamma = check_gamma(gamma)
         if starts not in (None, "uniform"):
             raise unknown_name("starts", starts, ["uniform"])
-        made = env if isinstance(env, gym.Env) or not callable(env) else env()
-        if not isinstance(made, gym.Env):
-            raise SojournError(f"env must be a Gymnasium environment or make one, not {made!r}")
-        self.env_domain = domain = _with_known_masks(domain_of(made), made)
-        n_states = len(domain.state_labels)
+        self.seed = seed
+        self.starts = starts
+        self.jit = bool(jit)
+        self.learns_options = learns_options
+        made = _make(env)
+        self.env_spaces = _spaces_of(made)
         self.time_limit = time_limit(made)
         self.horizon = _check_horizon(horizon, terminal_reward, self.time_limit)
-        if callable(options):  # the rule learns their policies, and keeps to the masks itself
-            domain = domain._replace(action_mask=None, first_action=0)
-            options = options(domain)
-        self.option_labels = option_labels(options)
-        check_size(n_states * (self.horizon or 1), len(options))
-        self.domain, self.options = domain, tabulate(options, domain)
-        if domain.mdp is not None and not self.horizon:
-            _check_decisions(domain.mdp, self.options, anywhere=starts is not None)
-        if self.horizon:
-            self.domain = _over_time(domain, self.horizon)
-            self.options = [option.tiled(self.horizon) for option in self.options]
-        self.available = availability(self.options)
-        self.table = None
-        self.env = None
-        if domain.mdp is not None and (made is env or not is_watched(made)):
-            self.table = sampler(domain.mdp)
-        else:
-            self.env = faithful_copy(made) if made is env else made
-
-        self._env_seed, rule_seed = seeds(seed, 2)
-        self._prepare_for_stepping()
-        run, deciding = np.zeros(1, RUN), np.asarray(self.available.any(axis=1))
-        run["stream"], run["env_stream"] = stream(rule_seed), stream(self._env_seed)
-        run["gamma"], run["phase"] = gamma, RESET
-        run["horizon"], run["stride"] = (self.horizon, n_states) if self.horizon else (-1, 0)
-        if not deciding.any():
-            raise SojournError("no option is available in any state")
-        self.course = Course(
-            run,
-            np.zeros(64, EPISODE),
-            deciding,
-            np.flatnonzero(deciding) if starts else np.empty(0, np.int64),
-            terminal_rewards(terminal_reward, domain.state_labels),
-        )
-        self._burst = 1 << 12
-
-    def _prepare_for_stepping(self) -> None:
+        self._tabulate(options)
+        self.env_seed, agent_seed = seeds(seed, 2)
+        self.buffers = self._new_buffers(agent_seed, terminal_reward)
         self.step_gamma: float | None = None  # at which steps that take time were discounted
-        if self.env is not None:
-            self.masks = SeenMasks(self.env_domain)
-            self.cuts = CutSteps(seeds(self._env_seed, 3)[2])
+        self._burst = _FIRST_BURST
+
+        self.table: Sampler | None = None
+        self.env: gym.Env | None = None
+        is_callers = made is env
+        if self.env_spaces.mdp is not None and (is_callers or not is_watched(made)):
+            self.table = sampler(self.env_spaces.mdp)
+        else:
+            self.env = faithful_copy(made) if is_callers else made
+            self.masks = SeenMasks(self.env_spaces)
+            self.cuts = CutSteps(seeds(self.env_seed, 3)[2])
             self._blocked: dict[int, list[int]] = {}
 
-    @property
-    def env_seed(self) -> int:
-        return self._env_seed
+    def _tabulate(self, options: Sequence[Option] | int) -> None:
+        spaces = self.env_spaces
+        if self.learns_options and isinstance(options, int):
+            spaces = spaces._replace(action_mask=None, first_action=0)
+            options = _placeholders(spaces, options)
+        elif isinstance(options, int):
+            raise SojournError(f"options must be a non-empty list of Option, not {options!r}")
+        self.option_labels = option_labels(options)
+        check_size(len(spaces.state_labels) * (self.horizon or 1), len(options))
+        self.spaces = spaces
+        self.options = tabulate(options, spaces)
+        if self.horizon:
+            self.spaces = _over_time(spaces, self.horizon)
+            self.options = [option.tiled(self.horizon) for option in self.options]
+        elif spaces.mdp is not None:
+            _check_decisions(spaces.mdp, self.options, anywhere=self.starts is not None)
+
+    def _new_buffers(self, agent_seed: int, terminal_reward: ArrayLike | None) -> SimulationBuffers:
+        available = availability(self.options)
+        has_option = np.asarray(available.any(axis=1))
+        if not has_option.any():
+            raise SojournError("no option is available in any state")
+        simulator = np.zeros(1, SIMULATOR_STATE)
+        simulator["stream"] = stream(agent_seed)
+        simulator["env_stream"] = stream(self.env_seed)
+        simulator["gamma"] = self.gamma
+        simulator["phase"] = RESET
+        simulator["horizon"] = self.horizon or NO_HORIZON
+        simulator["stride"] = len(self.env_spaces.state_labels) if self.horizon else 0
+        return SimulationBuffers(
+            simulator=simulator,
+            episodes=np.zeros(_FIRST_EPISODES, EPISODE),
+            options=option_arrays(self.options, len(self.spaces.action_labels)),
+            available=available,
+            has_option=has_option,
+            feasible=np.array(self.env_spaces.feasible, order="C"),
+            starts=np.flatnonzero(has_option) if self.starts else np.empty(0, np.int64),
+            terminal_reward=terminal_rewards(terminal_reward, self.env_spaces.state_labels),
+        )
 
     @property
-    def run(self) -> Any:
-        return self.course.run[0]
+    def simulator(self) -> np.void:
+        """The SIMULATOR_STATE. Writing to it changes the simulation."""
+        return self.buffers.simulator[0]
 
     @property
     def steps(self) -> int:
-        return int(self.run["steps"])
+        return int(self.simulator["steps"])
 
-    @property
-    def may_cut(self) -> bool:
-        """Whether an episode can be truncated while an option is running."""
-        return self.env_domain.mdp is None or self.time_limit is not None
+    def problem(self) -> Problem:
+        """The task as it is known now."""
+        lasting = not all(option.one_step for option in self.options)
+        may_truncate = self.env_spaces.mdp is None or self.time_limit is not None
+        return Problem(
+            n_states=len(self.buffers.available),
+            n_options=len(self.options),
+            n_actions=len(self.spaces.action_labels),
+            gamma=self.gamma,
+            horizon=self.horizon,
+            may_cut=lasting and may_truncate,
+            available=self.buffers.available.copy(),
+            spaces=self.spaces,
+            options=self._options_within_masks(),
+        )
 
-    def advance(self, rule: Any, until: int) -> None:
+    def _options_within_masks(self) -> list[TabularOption]:
+        if self.env is None or not self.masks.closes_any:
+            return list(self.options)
+        return [
+            replace(option, initiation=self.buffers.available[:, index].copy())
+            for index, option in enumerate(self.options)
+        ]
+
+    def advance(self, agent: Actor, until: int) -> None:
         """Run for a moment, and at most to step `until`. Where it pauses changes no result."""
-        log = self.course.episodes
-        if self.run["episodes"] == len(log) and not len(self.course.starts):
-            self.course = self.course._replace(episodes=np.concatenate([log, np.empty_like(log)]))
-        goal, began = self.steps + self._burst, perf_counter()
-        if self.env is not None:
-            EnvDriver(self, rule, min(until, goal)).drive()
-        elif self.table is not None:
-            drive_table(rule, self.course, self.table, self.time_limit or -1, min(until, goal))
-        if self.steps >= goal and perf_counter() - began < _SECONDS_AWAY / 2:
+        self._make_room_for_episodes()
+        self.simulator["checks_choices"] = not is_ours(type(agent))
+        end_of_burst = self.steps + self._burst
+        began = perf_counter()
+        try:
+            self._drive(agent, min(until, end_of_burst))
+        except UnavailableOption:
+            raise self._unavailable_option(agent) from None
+        except InfeasibleAction:
+            raise self._infeasible_action(agent) from None
+        if self.steps >= end_of_burst and perf_counter() - began < _SECONDS_AWAY / 2:
             self._burst *= 2
-        if self.run["phase"] == STRANDED:
-            raise no_available_option(repr(self.domain.state_labels[self.run["state"]]))
+        if self.simulator["phase"] == NO_OPTION:
+            raise no_available_option(repr(self._state_label()))
 
-    def restrict(self, rule: Any, env_state: int, allowed: np.ndarray) -> None:
+    def _drive(self, agent: Actor, until: int) -> None:
+        if self.table is None:
+            EnvDriver(self, agent, until).drive()
+            return
+        limit = int(self.time_limit or NO_TIME_LIMIT)
+        drive = bind(drive_table, agent, self.buffers, self.jit, example=(self.table, limit, until))
+        drive(self.table, limit, until)
+
+    def _make_room_for_episodes(self) -> None:
+        episodes = self.buffers.episodes
+        if self.simulator["episodes"] == len(episodes) and not self.starts:
+            doubled = np.concatenate([episodes, np.empty_like(episodes)])
+            self.buffers = self.buffers._replace(episodes=doubled)
+
+    def _state_label(self) -> object:
+        return self.spaces.state_labels[int(self.simulator["state"])]
+
+    def _unavailable_option(self, agent: Actor) -> SojournError:
+        option = int(self.simulator["refused"])
+        chose = f"{type(agent).__name__}.choose returned"
+        if not 0 <= option < len(self.options):
+            return SojournError(f"{chose} {option}; the options are 0 to {len(self.options) - 1}")
+        return SojournError(
+            f"{chose} option {self.option_labels[option]!r} in state {self._state_label()!r}, "
+            "where it is not available; choose among context.available[context.state]"
+        )
+
+    def _infeasible_action(self, agent: Actor) -> SojournError:
+        action = int(self.simulator["refused"])
+        labels = self.spaces.action_labels
+        if not 0 <= action < len(labels):
+            return SojournError(
+                f"{type(agent).__name__}.act returned {action}; the actions are 0 to "
+                f"{len(labels) - 1}"
+            )
+        option = self.option_labels[self.simulator["frame"]["option"]]
+        return infeasible(option, labels[action], self._state_label())
+
+    def restrict(self, agent: Actor, env_state: int, allowed: np.ndarray) -> None:
         """Take in the mask [A] of a state, which closes the options that start against it."""
-        usable = np.full(len(self.options), allowed.any())
-        if not getattr(rule, "learns_policies", False):
+        if self.learns_options:
+            usable = np.full(len(self.options), allowed.any())
+        else:
             usable = np.array([allowed[each.actions_in(env_state)].all() for each in self.options])
         self._blocked.pop(env_state, None)
-        for state in range(env_state, len(self.available), len(self.env_domain.state_labels)):
-            available = self.available[state] & usable
+        tell_agent = getattr(agent, "restrict", None)
+        n_env_states = len(self.env_spaces.state_labels)
+        for state in range(env_state, len(self.buffers.available), n_env_states):  # at each time
+            available = self.buffers.available[state] & usable
             try:
-                rule.restrict(state, available, allowed)
+                if tell_agent is not None:
+                    tell_agent(state, available, allowed)
             except MaskedChoice as choice:
                 self.masks.allowed[env_state] = True  # so that the next visit is refused too
                 raise SojournError(
                     f"the policy chooses option {self.option_labels[choice.args[0]]!r} in state "
-                    f"{self.domain.state_labels[state]!r}, where its first action is masked"
+                    f"{self.spaces.state_labels[state]!r}, where its first action is masked"
                 ) from None
-            self.available[state] = available
-            self.course.deciding[state] = available.any()
+            self.buffers.available[state] = available
+            self.buffers.has_option[state] = available.any()
 
     def blocked_in(self, env_state: int) -> list[int]:
         """The options that, on reaching a state, may go on to an action that it masks."""
@@ -171,40 +273,31 @@ class Simulation:
             ]
         return self._blocked[env_state]
 
-    def offered_options(self) -> list[TabularOption]:
-        """The options, each starting only where the masks seen so far let it."""
-        if self.env is None or not self.masks.closes_any:
-            return self.options
-        return [
-            replace(option, initiation=self.available[:, index].copy())
-            for index, option in enumerate(self.options)
-        ]
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = object.__new__(type(self))
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        twin = object.__new__(type(self))
+        memo[id(self)] = twin
         if self.env is not None:
             memo[id(self.env)] = faithful_copy(self.env, memo)
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         if self.env is None:
             return vars(self)
         check_picklable(self.env)
         # These pickle as their constructor's arguments, which would lose the episode under way.
         rebuilt = [
-            (each, vars(each)) for each in stack(self.env) if isinstance(each, gym.utils.EzPickle)
+            (layer, vars(layer))
+            for layer in stack(self.env)
+            if isinstance(layer, gym.utils.EzPickle)
         ]
         return {**vars(self), "rebuilt": rebuilt}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         for layer, attributes in vars(self).pop("rebuilt", ()):
             vars(layer).update(attributes)
-        if "step_gamma" not in state:  # pickled by version 0.1
-            self._prepare_for_stepping()
-        self.course = own_arrays(self.course)
-        self.available = own_arrays(self.available)
+        self.buffers = own_arrays(self.buffers)
         self.table = own_arrays(self.table)
         if self.env is not None:
             self.masks.allowed = own_arrays(self.masks.allowed)
@@ -212,24 +305,31 @@ class Simulation:
                 self.env = faithful_copy(self.env)
 
 
-def own_arrays(value: Arrays) -> Arrays:
-    """An array, or nested named tuples of them, in writable memory that nothing else shares.
-
-    joblib hands large arrays to a worker as read-only maps of a file.
-    """
-    if isinstance(value, np.ndarray):
-        return np.require(value, requirements=["C", "A", "W", "O", "E"])
-    if isinstance(value, tuple):
-        return type(value)(*map(own_arrays, value))
-    return value
+def _make(env: EnvSource) -> gym.Env:
+    made = env
+    if not isinstance(env, gym.Env) and callable(env):
+        made = env()
+    if not isinstance(made, gym.Env):
+        raise SojournError(f"env must be a Gymnasium environment or make one, not {made!r}")
+    return made
 
 
-def _with_known_masks(domain: DiscreteSpaces, env: gym.Env) -> DiscreteSpaces:
+def _spaces_of(env: gym.Env) -> DiscreteSpaces:
+    """With the masks that are known before any step, which are those of an `OptionsWrapper`."""
+    spaces = domain_of(env)
     wrapper = options_wrapper_on_top(env)
-    return domain if wrapper is None else domain._replace(action_mask=wrapper.known_masks())
+    return spaces if wrapper is None else spaces._replace(action_mask=wrapper.known_masks())
 
 
-def _check_horizon(horizon: Any, terminal_reward: Any, limit: int | None) -> int | None:
+def _placeholders(spaces: DiscreteSpaces, n_options: int) -> list[Option]:
+    """Options that give only their number and their names, for an agent that learns its own."""
+    feasible_action = spaces.feasible.argmax(axis=1)
+    return [Option(feasible_action, 1.0, name=f"option {index}") for index in range(n_options)]
+
+
+def _check_horizon(
+    horizon: int | None, terminal_reward: ArrayLike | None, limit: int | None
+) -> int | None:
     if horizon is None:
         if terminal_reward is not None:
             raise SojournError("terminal_reward is paid at the horizon, so it needs horizon=")
@@ -242,17 +342,23 @@ def _check_horizon(horizon: Any, terminal_reward: Any, limit: int | None) -> int
 
 def _check_decisions(mdp: MDP, options: list[TabularOption], anywhere: bool) -> None:
     """Refuse options that can lead to a decision with nothing to choose from."""
-    deciding = availability(options).any(axis=1)
-    if deciding.all():
+    has_option = availability(options).any(axis=1)
+    if has_option.all():
         return
-    chain = augmented_mdp(mdp, options)
-    moves, size = chain.moves.tocoo(), len(chain.state)
-    graph = sparse.csr_array((moves.data, (chain.node[moves.row], moves.col)), shape=(size, size))
-    sources = np.pad(deciding if anywhere else mdp.initial > 0, (0, size - mdp.n_states))
-    if (lost := reached_from(graph, sources)[: mdp.n_states] & ~deciding).any():
-        raise no_available_option(named(mdp.state_labels, lost))
+    augmented = augmented_mdp(mdp, options)
+    moves = augmented.moves.tocoo()
+    graph = sparse.csr_array(
+        (moves.data, (augmented.node[moves.row], moves.col)),
+        shape=(augmented.n_nodes, augmented.n_nodes),
+    )
+    is_start = np.zeros(augmented.n_nodes, bool)
+    is_start[: mdp.n_states] = has_option if anywhere else mdp.initial > 0
+    decided_in = reached_from(graph, is_start)[: mdp.n_states]
+    without_option = decided_in & ~has_option
+    if without_option.any():
+        raise no_available_option(named(mdp.state_labels, without_option))
 
 
-def _over_time(domain: DiscreteSpaces, horizon: int) -> DiscreteSpaces:
-    labels = [f"{state} at time {time}" for time in range(horizon) for state in domain.state_labels]
-    return DiscreteSpaces(labels, domain.action_labels, np.tile(domain.feasible, (horizon, 1)))
+def _over_time(spaces: DiscreteSpaces, horizon: int) -> DiscreteSpaces:
+    labels = [f"{state} at time {time}" for time in range(horizon) for state in spaces.state_labels]
+    return DiscreteSpaces(labels, spaces.action_labels, np.tile(spaces.feasible, (horizon, 1)))

@@ -1,142 +1,170 @@
 """The driver that takes its steps from `env.step`, with the masks and durations that come back."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .._util.errors import SojournError
 from ..core.tabular_option import infeasible, no_available_option
 from ..envs.durations import DurationReader, Elapsed, overrun
-from ..envs.masks import MaskReader
+from ..envs.masks import GivesOptions, MaskReader
 from ..envs.spaces import numbering, reward_value
 from ..envs.tabular_env import TabularEnv
 from ..envs.to_table import layers
+from .agent_protocol import Actor
+from .buffers import NO_OPTION, RESET
+from .compiling import bind
 from .cuts import Outcome
-from .drivers import NO_STEP, begin, draw_anywhere, give_up_episode, turn_function
-from .rule import RESET, STRANDED
+from .drivers import (
+    NO_ACTION,
+    NO_STEP,
+    begin_episode_in,
+    draw_uniform_start,
+    give_up_episode,
+    next_action,
+)
 
 if TYPE_CHECKING:
     from .simulator import Simulation
 
-Info = Mapping[str, Any]
+Info = Mapping[str, object]
 
-_HEEDED = frozenset({"action_mask", "discount", "infeasible"})
+# A step with none of these in its `info` is primitive, and shows no mask.
+_KEYS_TO_READ = frozenset({"action_mask", "discount", "infeasible"})
 
 
 class EnvDriver:
-    """Runs a rule for a while. All that must outlast the call is kept in the simulation."""
+    """Runs an agent for a while. All that must outlast the call is kept in the simulation."""
 
-    def __init__(self, world: "Simulation", rule: Any, until: int) -> None:
-        assert world.env is not None
-        states = numbering(world.env.observation_space)
+    def __init__(self, simulation: "Simulation", agent: Actor, until: int) -> None:
+        assert simulation.env is not None
+        states = numbering(simulation.env.observation_space)
         assert states is not None
-        self.world = world
-        self.rule = rule
+        self.simulation = simulation
+        self.simulator = simulation.simulator
+        self.buffers = simulation.buffers
+        self.env = simulation.env
+        self.agent = agent
         self.until = until
-        self.env = world.env
-        self.run = world.run
-        self.index = states.index
+        self.state_of = states.index
         self.masks = MaskReader(self.env)
-        self.records_only = getattr(rule, "records_only", False)
-        gamma = world.step_gamma if self.records_only else float(self.run["gamma"])
+        self.records_only = getattr(agent, "records_only", False)
+        gamma = simulation.step_gamma if self.records_only else simulation.gamma
         self.durations = DurationReader(self.env, gamma)
-        self.turn = turn_function(rule, world.course)
+        self.next_action = bind(
+            next_action, agent, self.buffers, simulation.jit, example=(until, *NO_STEP)
+        )
 
     def drive(self) -> None:
         """Run until step `until`, the record of episodes is full, or no option is available."""
-        run, course = self.run, self.world.course
+        simulator = self.simulator
         try:
-            while run["steps"] < self.until and run["phase"] != STRANDED:
-                if run["phase"] != RESET:
+            while simulator["steps"] < self.until and simulator["phase"] != NO_OPTION:
+                if simulator["phase"] != RESET:
                     self._take_steps()
-                elif len(course.starts) or run["episodes"] < len(course.episodes):
+                elif self.simulation.starts:
+                    self._reset_uniformly()
+                elif simulator["episodes"] < len(self.buffers.episodes):
                     self._reset()
                 else:
                     return
         except BaseException:
-            run["phase"] = RESET  # the environment may be a step ahead, so the episode is given up
+            simulator["phase"] = (
+                RESET  # the environment may be a step ahead of the agent
+            )
             raise
 
+    def _seed(self) -> int | None:
+        return None if self.simulator["steps"] else self.simulation.env_seed
+
     def _reset(self) -> None:
-        world, course = self.world, self.world.course
-        seed = None if self.run["steps"] else world.env_seed
-        if not len(course.starts):
-            observation, info = self.env.reset(seed=seed)
-            state = self.index(observation)
-            self._read_mask(state, info or {})
-            begin(course, state)
-            return
-        state = draw_anywhere(course)
-        wanted = state % len(world.env_domain.state_labels)
-        observation, info = self.env.reset(seed=seed, options={"state": wanted})
-        if self.index(observation) != wanted:
+        observation, info = self.env.reset(seed=self._seed())
+        state = self.state_of(observation)
+        self._read_mask(state, info or {})
+        begin_episode_in(self.buffers, state)
+
+    def _reset_uniformly(self) -> None:
+        state = draw_uniform_start(self.buffers)
+        env_state = state % len(self.simulation.env_spaces.state_labels)
+        observation, info = self.env.reset(seed=self._seed(), options={"state": env_state})
+        if self.state_of(observation) != env_state:
             raise SojournError(
                 'starts="uniform" needs an environment that obeys reset(options={"state": index})'
             )
-        self._read_mask(wanted, info or {})
+        self._read_mask(env_state, info or {})
         # A state that turns out to allow no option is not among the starts, so another is drawn.
-        if course.deciding[state] or not course.deciding.any():
-            begin(course, state)
+        if self.buffers.has_option[state] or not self.buffers.has_option.any():
+            begin_episode_in(self.buffers, state)
 
     def _take_steps(self) -> None:
         """Step until the episode ends or it is time to pause."""
-        rule, course, until, turn = self.rule, self.world.course, self.until, self.turn
-        step, index, masks = self.env.step, self.index, self.world.masks
-        first_action, gamma = self.world.env_domain.first_action, float(self.run["gamma"])
-        visited = masks.visited
-        announced = self.masks.source is not None or self.durations.timer is not None
-        action = turn(rule, course, *NO_STEP, until)
-        while action >= 0:
-            if masks.closes_any and not masks.allowed[self.run["env_state"], action]:
-                raise self._infeasible(self.run["option"], action, self.run["env_state"])
+        step = self.env.step  # looked up once, as this loop is hot
+        state_of = self.state_of
+        next_action = self.next_action
+        until = self.until
+        seen = self.simulation.masks
+        first_action = self.simulation.env_spaces.first_action
+        gamma = self.simulation.gamma
+        always_read = self.masks.source is not None or self.durations.timer is not None
+
+        action = next_action(until, *NO_STEP)
+        while action != NO_ACTION:
+            if seen.closes_any and not seen.allowed[self._env_state(), action]:
+                raise self._infeasible(self._option(), action, self._env_state())
             observation, paid, terminated, truncated, info = step(action + first_action)
-            state = index(observation)
-            reward = reward_value(paid, self._where)
-            terminated, truncated = bool(terminated), bool(truncated)
-            if announced or (info and not _HEEDED.isdisjoint(info)):
-                action = self._heed(action, state, reward, terminated, truncated, info or {})
+            state = state_of(observation)
+            reward = reward_value(paid, self._state_label)
+            terminated = bool(terminated)
+            truncated = bool(truncated)
+            if always_read or (info and not _KEYS_TO_READ.isdisjoint(info)):
+                action = self._read_info(action, state, reward, terminated, truncated, info or {})
                 continue
             if not terminated:
-                visited[state] = True
-                if masks.closes_any:
+                seen.visited[state] = True
+                if seen.closes_any:
                     self._check_going_on(action, state, duration=1)
-            action = turn(
-                rule, course, state, reward, terminated, truncated, 1, gamma, reward, False, until
+            action = next_action(
+                until, state, reward, terminated, truncated, 1, gamma, reward, False
             )
 
-    def _heed(
+    def _read_info(
         self, action: int, state: int, reward: float, terminated: bool, truncated: bool, info: Info
     ) -> int:
         """Finish a step that may come with a mask or a duration, and return the next action."""
-        run, world = self.run, self.world
+        simulation = self.simulation
         if info.get("infeasible") and isinstance(self.env.unwrapped, TabularEnv):
-            raise self._infeasible(run["option"], action, run["env_state"])
+            raise self._infeasible(self._option(), action, self._env_state())
         elapsed = self.durations.read(info, reward)
-        timed = elapsed is not None
+        takes_time = elapsed is not None
         if elapsed is None:
-            elapsed = Elapsed(1, float(run["gamma"]), reward, censored=False)
-        at_horizon = run["clock"] + elapsed.duration == run["horizon"]
-        censored = bool(elapsed.censored and not terminated and not at_horizon)
-        outcome = Outcome(state, reward, terminated, elapsed.duration, elapsed.discount, censored)
-        if not terminated and not at_horizon:
+            elapsed = Elapsed(1, simulation.gamma, raw_reward=reward, censored=False)
+        is_last = terminated or self._reaches_horizon(elapsed.duration)
+        outcome = Outcome(
+            next_state=state,
+            reward=reward,
+            terminated=terminated,
+            duration=elapsed.duration,
+            discount=elapsed.discount,
+            censored=elapsed.censored and not is_last,
+        )
+        if not is_last:
             self._read_mask(state, info)
-        if timed:
-            world.step_gamma = self.durations.gamma
+        if takes_time:
+            simulation.step_gamma = self.durations.gamma
             self._check_horizon(outcome)
-        if timed and not self.records_only:
-            world.cuts.record(int(run["env_state"]), action, outcome)
-            if censored:
+        if takes_time and not self.records_only:
+            simulation.cuts.record(self._env_state(), action, outcome)
+            if outcome.censored:
                 self._learn_from_cut(action, outcome, elapsed.raw_reward)
-                return -1
-        return self._finish(action, outcome, truncated or censored, elapsed.raw_reward)
+                return NO_ACTION
+        return self._finish(action, outcome, truncated or outcome.censored, elapsed.raw_reward)
 
     def _finish(self, action: int, outcome: Outcome, truncated: bool, raw_reward: float) -> int:
         if outcome.duration > 1:
             self._check_timeout(outcome.duration)
-        if self.world.masks.closes_any and not (outcome.terminated or outcome.censored):
+        if self.simulation.masks.closes_any and not (outcome.terminated or outcome.censored):
             self._check_going_on(action, outcome.next_state, outcome.duration)
-        return self.turn(
-            self.rule,
-            self.world.course,
+        return self.next_action(
+            self.until,
             outcome.next_state,
             outcome.reward,
             outcome.terminated,
@@ -145,38 +173,32 @@ class EnvDriver:
             outcome.discount,
             raw_reward,
             outcome.censored,
-            self.until,
         )
 
     def _learn_from_cut(self, action: int, cut: Outcome, raw_reward: float) -> None:
-        """Teach the rule how the step would have ended, and keep the record of how it did."""
-        run, world = self.run, self.world
-        state = int(run["env_state"])
-        whole = world.cuts.complete(state, action, cut, markov=self._is_markov(action))
+        """Teach the agent how the step would have ended, and keep the record of how it did."""
+        cuts = self.simulation.cuts
+        state = self._env_state()
+        whole = cuts.complete(state, action, cut, markov=self._is_markov(action))
         if whole is None:
-            give_up_episode(world.course, cut.duration, raw_reward)
-            if world.cuts.seldom_finishes(state, action):
-                raise SojournError(
-                    f"action {world.env_domain.action_labels[action]!r} in state "
-                    f"{world.env_domain.state_labels[state]!r} is an option that keeps being cut "
-                    "before it ends, and no step shows how it would end; lengthen the time limit "
-                    "or max_duration, or put the time limit outside OptionsWrapper"
-                )
+            give_up_episode(self.buffers, cut.duration, raw_reward)
+            if cuts.seldom_finishes(state, action):
+                raise self._never_seen_to_end(action)
             return
         never_taken = whole.duration - cut.duration
-        run["steps"] -= never_taken
-        run["clock"] -= never_taken
+        self.simulator["steps"] -= never_taken
+        self.simulator["clock"] -= never_taken
         try:
             self._finish(action, whole, truncated=True, raw_reward=raw_reward)
-        except SojournError:
-            run["steps"] += never_taken
+        except Exception:
+            self.simulator["steps"] += never_taken
             raise
-        if run["phase"] == RESET and not len(world.course.starts):
-            world.course.episodes["terminated"][run["episodes"] - 1] = False
+        if self.simulator["phase"] == RESET and not self.simulation.starts:
+            self.buffers.episodes["terminated"][self.simulator["episodes"] - 1] = False
 
     def _is_markov(self, action: int) -> bool:
         """Whether an action that is taken again where it was cut goes on as it would have."""
-        wrappers = [layer for layer in layers(self.env) if hasattr(layer, "known_masks")]
+        wrappers = [layer for layer in layers(self.env) if isinstance(layer, GivesOptions)]
         if not wrappers:
             return True
         if len(wrappers) > 1:  # the cut may have fallen inside an option of the inner one
@@ -187,43 +209,55 @@ class EnvDriver:
         return options[action].timeout is None
 
     def _read_mask(self, state: int, info: Info) -> None:
+        seen = self.simulation.masks
         mask = self.masks.read(info)
-        if mask is not None and self.world.masks.is_news(state, mask):
-            self.world.restrict(self.rule, state, mask)
-        self.world.masks.visited[state] = True
+        if mask is not None and seen.record(state, mask):
+            self.simulation.restrict(self.agent, state, mask)
+        seen.visited[state] = True
 
-    def _check_going_on(self, action: int, state: int, duration: int) -> None:
+    def _reaches_horizon(self, duration: int) -> bool:
+        horizon = self.simulation.horizon
+        return horizon is not None and int(self.simulator["clock"]) + duration == horizon
+
+    def _check_going_on(self, action: int, next_state: int, duration: int) -> None:
         """Refuse an option that this step shows would come to a masked action in mid-run."""
-        world, origin = self.world, int(self.run["env_state"])
-        if self.run["clock"] + duration == self.run["horizon"]:
+        simulation = self.simulation
+        if self._reaches_horizon(duration):
             return
-        if getattr(self.rule, "learns_policies", False):
-            if not world.masks.allowed[state].any():
-                raise no_available_option(repr(world.env_domain.state_labels[state]))
+        if simulation.learns_options:
+            if not simulation.masks.allowed[next_state].any():
+                raise no_available_option(repr(simulation.env_spaces.state_labels[next_state]))
             return
-        for index in world.blocked_in(state):
-            option = world.options[index]
-            lasts = option.timeout is None or option.timeout > duration
-            if lasts and world.available[origin, index] and action in option.actions_in(origin):
-                masked = [a for a in option.actions_in(state) if not world.masks.allowed[state, a]]
-                raise self._infeasible(index, masked[0], state)
+        for index in simulation.blocked_in(next_state):
+            option = simulation.options[index]
+            state = self._env_state()
+            outlasts_step = option.timeout is None or option.timeout > duration
+            may_take = self.buffers.available[state, index] and action in option.actions_in(state)
+            if outlasts_step and may_take:
+                allowed = simulation.masks.allowed[next_state]
+                masked = [each for each in option.actions_in(next_state) if not allowed[each]]
+                raise self._infeasible(index, masked[0], next_state)
 
     def _check_horizon(self, outcome: Outcome) -> None:
-        horizon = self.world.horizon
-        if horizon and (outcome.censored or self.run["clock"] + outcome.duration > horizon):
+        horizon = self.simulation.horizon
+        if horizon is None:
+            return
+        clock = int(self.simulator["clock"])
+        if outcome.censored or clock + outcome.duration > horizon:
             raise SojournError(
-                f"a step of duration {outcome.duration} at time {self.run['clock']} "
+                f"a step of duration {outcome.duration} at time {clock} "
                 f"{'was cut before' if outcome.censored else 'runs past'} the horizon of "
                 f"{horizon}; put TimeLimit(env, {horizon}) inside OptionsWrapper, so that options "
                 "are cut just at the horizon"
             )
 
     def _check_timeout(self, duration: int) -> None:
-        options = self.world.options
-        running = options[self.run["option"]]
-        if running.timeout is not None and self.run["duration"] + duration > running.timeout:
+        options = self.simulation.options
+        frame = self.simulator["frame"]
+        running = options[frame["option"]]
+        if running.timeout is not None and frame["duration"] + duration > running.timeout:
             raise overrun(running.label, running.timeout, duration)
-        if getattr(self.rule, "plans_in_steps", False):
+        if getattr(self.agent, "plans_in_steps", False):
             for option in options:
                 if option.timeout is not None:
                     raise SojournError(
@@ -232,9 +266,23 @@ class EnvDriver:
                     )
 
     def _infeasible(self, option: int, action: int, state: int) -> SojournError:
-        domain = self.world.env_domain
-        label = self.world.option_labels[option]
-        return infeasible(label, domain.action_labels[action], domain.state_labels[state])
+        spaces = self.simulation.env_spaces
+        label = self.simulation.option_labels[option]
+        return infeasible(label, spaces.action_labels[action], spaces.state_labels[state])
 
-    def _where(self) -> object:
-        return self.world.env_domain.state_labels[self.run["env_state"]]
+    def _never_seen_to_end(self, action: int) -> SojournError:
+        return SojournError(
+            f"action {self.simulation.env_spaces.action_labels[action]!r} in state "
+            f"{self._state_label()!r} is an option that keeps being cut before it ends, and no "
+            "step shows how it would end; lengthen the time limit or max_duration, or put the time "
+            "limit outside OptionsWrapper"
+        )
+
+    def _option(self) -> int:
+        return int(self.simulator["frame"]["option"])
+
+    def _env_state(self) -> int:
+        return int(self.simulator["env_state"])
+
+    def _state_label(self) -> object:
+        return self.simulation.env_spaces.state_labels[self._env_state()]

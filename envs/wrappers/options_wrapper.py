@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple, SupportsInt, cast
 
 import gymnasium as gym
 import numpy as np
@@ -11,30 +11,66 @@ from ..._util.errors import SojournError
 from ..._util.labels import position
 from ..._util.random import seeds
 from ..._util.validation import check_count, check_gamma
+from ...core.execution import (
+    CUT,
+    NO_TIMEOUT,
+    RUNNING,
+    Frame,
+    accumulate,
+    draw_termination,
+    start,
+    status_of,
+)
 from ...core.option import Option
 from ...core.tabular_option import infeasible, no_available_option
 from ..durations import TIMING_KEYS, DurationReader, overrun
-from ..masks import MaskReader
+from ..masks import GivesOptions, MaskReader
 from ..spaces import reward_value
-from ..tabular_env import Route, TabularEnv
-from ..to_table import PASS_THROUGH, layers, time_limit, time_limits
-from .behaviour import behaviour
+from ..tabular_env import Info, TabularEnv
+from ..to_table import PASS_THROUGH, layers, time_limit
+from .option_functions import option_set
+from .table_execution import TableExecutor
+
+StepResult = tuple[object, float, bool, bool, Info]
 
 
-class OptionsWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """An action is an option's index. It runs until β fires, and the reward is its discounted r.
+class _Available(NamedTuple):
+    """The options that may start in one state."""
 
-    `info` has `duration`, `discount` (γ^duration), `raw_reward`, `censored` and `action_mask`. An
-    option that is not available raises, unless `fallback` names another to run. One that is still
-    running after `max_duration` steps is cut as a time limit would cut it: censored and truncated.
+    mask: np.ndarray
+    indices: frozenset[int]
 
-    The action masks of `env` close the options that would start against them, and steps of `env`
-    that take time count for their own duration.
+
+class OptionsWrapper(GivesOptions, gym.utils.RecordConstructorArgs):
+    """An action is an option's index. It runs until it ends, and the reward is its discounted r.
+
+    `info` has `duration`, `discount` (γ^duration), `raw_reward`, `censored` and `action_mask`. The
+    action masks of `env` close the options that would start against them, and steps of `env` that
+    take time count for their own duration.
+
+    Parameters
+    ----------
+    env : gymnasium.Env
+    options : list of Option
+        Over observations that are not discrete, their parts are functions.
+    gamma : float
+    fallback : int or str, optional
+        The option to run in place of one that is not available. By default, that is refused.
+    max_duration : int
+        An option still running after this many steps is cut as a time limit would cut it.
+    _limit_inside : int, optional
+        For `gym.make`, when it rebuilds the wrapper from a spec.
+
+    Examples
+    --------
+    >>> from sojourn import MDP
+    >>> env = TabularEnv(MDP.from_table([[[(1.0, 0, 1.0, False)]]]))
+    >>> wrapped = OptionsWrapper(env, [Option(0, 0.0, timeout=3)], gamma=0.5)
+    >>> state, info = wrapped.reset(seed=0)
+    >>> state, reward, terminated, truncated, info = wrapped.step(0)
+    >>> reward, info["duration"], info["discount"]
+    (1.75, 3, 0.125)
     """
-
-    discounts_once = False  # a step counts for its `duration`
-    _cut_inside = False  # whether the last step of `env` was itself an option that was cut
-    _allowed: np.ndarray | None = None  # the actions that `env` allows now, if it masks any
 
     def __init__(
         self,
@@ -64,77 +100,72 @@ class OptionsWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
             _disable_deepcopy=True,
         )
         gym.Wrapper.__init__(self, env)
-        self._behaviour = behaviour(env, list(options) if isinstance(options, list) else options)
-        self.options, self.gamma = list(options), check_gamma(gamma)
-        self.option_labels = tuple(option.label for option in self._behaviour.tabled)
-        self.fallback = (
-            None if fallback is None else position("option", self.option_labels, fallback)
-        )
+        self._set = option_set(env, options)
+        self.options = list(options)
+        self.gamma = check_gamma(gamma)
+        self.option_labels = tuple(option.tabular.label for option in self._set.options)
+        self.fallback = None
+        if fallback is not None:
+            self.fallback = position("option", self.option_labels, fallback)
         self.max_duration = check_count("max_duration", max_duration, 1)
         self.action_space = gym.spaces.Discrete(len(options))
-        self._rng = np.random.default_rng()
-        self._observation: Any = None
-        self._open: frozenset[int] | None = None
-        self._base: Any = env.unwrapped
-        self._clocks = time_limits(env)
-        self._routes = self._find_routes()
-        self._menus: dict[int, tuple[np.ndarray, frozenset[int]]] = {}
-        self._by_table = any(route is not None for route in self._routes)
-        self._limits = [min(o.timeout or max_duration, self.max_duration) for o in options]
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+        self._rng = np.random.default_rng()
+        self._frame = Frame()
+        self._observation: object = None
+        self._state = 0  # the observation's index
+        self._allowed: np.ndarray | None = None  # the actions that `env` allows, if it masks any
+        self._available: frozenset[int] | None = None  # None until the first reset
+        self._available_by_state: dict[int, _Available] = {}
+        self._executor = self._table_executor()
+        self._runs_on_table = [
+            self._executor is not None and option.is_deterministic for option in self._set.options
+        ]
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[object, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self._rng = np.random.default_rng(seeds(seed, 1))
         self._allowed = self._masks.read(info)
+        mask = self._arrive(observation, self._set.states.index(observation), must_choose=True)
         # A vector environment may put this info beside a step's, so it says nothing of time.
         kept = {key: value for key, value in info.items() if key not in TIMING_KEYS}
-        return observation, {**kept, "action_mask": self._arrive(observation, deciding=True)}
+        return observation, {**kept, "action_mask": mask}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: SupportsInt) -> StepResult:
         option = int(action)
         if option != action:
             raise SojournError(f"an action is the index of an option, not {action!r}")
-        if self._open is None or option not in self._open:
-            option = self._substitute(option)
-        route, limit = self._routes[option], self._limits[option]
-        if route is None:
-            outcome, observation, truncated, inner = self._run_by_steps(option, limit)
-        elif self._clocks:
-            outcome, observation, truncated, inner = self._run_on_the_clock(route, limit)
-        else:
-            outcome, truncated, inner = self._base.follow(route, self.gamma, limit), False, None
-            observation = self._base.state
-        duration, reward, raw_reward, discount, terminated, fired = outcome
-        censored = not (terminated or fired or duration == self.options[option].timeout)
-        if inner and not terminated and self._cut_inside:
-            censored = True
-        truncated = truncated or censored
-        info = {
+        if self._available is None or option not in self._available:
+            option = self._fallback_for(option)
+        if self._executor is None or not self._runs_on_table[option]:
+            return self._run_by_steps(option)
+        status, state, terminated, duration, reward, raw_reward, discount = self._executor.run(
+            option
+        )
+        censored = status == CUT
+        info: Info = {
             "duration": duration,
             "discount": discount,
             "raw_reward": raw_reward,
             "censored": censored,
-            "action_mask": self._arrive(observation, not (terminated or truncated)),
+            "action_mask": self._arrive(state, state, not (terminated or censored)),
         }
-        if inner:
-            info = {**inner, **info}
-            info.pop("infeasible", None)
-        return observation, reward, terminated, truncated, info
+        return state, reward, terminated, censored, info
 
     def action_masks(self) -> np.ndarray:
-        """The options that are available now."""
-        if self._open is None:
+        """The options that are available now, as a mask [O]."""
+        if self._available is None:
             raise gym.error.ResetNeeded("call reset before action_masks")
-        mask = np.zeros(len(self._routes), bool)
-        mask[list(self._open)] = True
+        mask = np.zeros(len(self.options), bool)
+        mask[list(self._available)] = True
         return mask
 
     def known_masks(self) -> np.ndarray | None:
         """[S,O]: where options may start, so far as their initiation arrays say."""
-        return None if self._behaviour.states is None else self._behaviour.masks.astype(bool)
+        if self._set.states.numbering is None:
+            return None
+        return self._set.available.astype(bool)
 
     @cached_property
     def _masks(self) -> MaskReader:
@@ -148,108 +179,129 @@ class OptionsWrapper(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def _autoresets(self) -> list[gym.wrappers.Autoreset]:
         return [each for each in layers(self.env) if isinstance(each, gym.wrappers.Autoreset)]
 
-    def _arrive(self, observation: Any, deciding: bool) -> np.ndarray:
-        """Note the state reached, and return its mask."""
-        menu = self._menus.get(observation) if self._by_table else None
-        if menu is None:
-            mask = self._behaviour.mask(observation)
-            if self._allowed is not None and not self._allowed.all():
-                for option in np.flatnonzero(mask).tolist():
-                    mask[option] = self._behaviour.may_start(option, observation, self._allowed)
-            menu = mask, frozenset(mask.nonzero()[0].tolist())
-            if self._by_table:
-                self._menus[observation] = menu
-        self._observation, self._open = observation, menu[1]
-        if deciding and not self._open:
-            raise no_available_option(repr(self._behaviour.label(observation)))
-        return menu[0].copy()
+    def _table_executor(self) -> TableExecutor | None:
+        """None if any wrapper needs to see the steps, as a time limit does."""
+        base = self.env.unwrapped
+        if not isinstance(base, TabularEnv) or self._set.states.spaces.mdp is None:
+            return None
+        if time_limit(self.env) or any(type(each) not in PASS_THROUGH for each in layers(self.env)):
+            return None
+        options = [option.tabular for option in self._set.options]
+        return TableExecutor(base, options, self.gamma, self.max_duration)
 
-    def _substitute(self, option: int) -> int:
-        if self._open is None:
+    def _arrive(self, observation: object, state: int, must_choose: bool) -> np.ndarray:
+        """Note the state reached, and return its mask."""
+        follows_from_state = self._allowed is None and not self._set.initiation_functions
+        available = self._available_by_state.get(state) if follows_from_state else None
+        if available is None:
+            mask = self._set.mask(observation, self._allowed)
+            available = _Available(mask, frozenset(mask.nonzero()[0].tolist()))
+            if follows_from_state:
+                self._available_by_state[state] = available
+        self._observation = observation
+        self._state = state
+        self._available = available.indices
+        if must_choose and not self._available:
+            raise no_available_option(repr(self._state_label()))
+        return available.mask.copy()
+
+    def _fallback_for(self, option: int) -> int:
+        if self._available is None:
             raise gym.error.ResetNeeded("call reset before step")
         label = self.option_labels[position("option", self.option_labels, option)]
-        if self.fallback in self._open:
+        if self.fallback is not None and self.fallback in self._available:
             return self.fallback
         also = "" if self.fallback is None else ", and neither is the fallback"
-        state = self._behaviour.label(self._observation)
-        raise SojournError(f"option {label!r} is not available in state {state!r}{also}")
+        raise SojournError(
+            f"option {label!r} is not available in state {self._state_label()!r}{also}"
+        )
 
-    def _run_by_steps(self, option: int, limit: int) -> tuple[Any, Any, bool, dict[str, Any]]:
+    def _run_by_steps(self, index: int) -> StepResult:
         if self._autoresets and any(layer.autoreset for layer in self._autoresets):
             raise SojournError(
                 "Autoreset inside OptionsWrapper would spend the option's first step on a reset; "
                 "put Autoreset outside OptionsWrapper, or call reset"
             )
-        rules, observation = self._behaviour, self._observation
-        masks, durations = self._masks, self._durations
-        duration, total, raw, discount = 0, 0.0, 0.0, 1.0
-        self._cut_inside = False
+        option = self._set.options[index]
+        actions = option.actions  # looked up once, as the loop is hot
+        betas = option.betas
+        states = option.states.numbering
+        step = self.env.step
+        state_label = self._state_label
+        always_read = self._masks.source is not None or self._durations.timer is not None
+        frame = self._frame
+        state = self._state
+        observation = self._observation
 
-        def where() -> object:
-            return rules.label(before)
-
+        start(frame, index, state, option.tabular.timeout or NO_TIMEOUT)
+        raw_reward = 0.0
         while True:
-            action, before = rules.action(option, observation, self._rng), observation
-            if self._allowed is not None and not self._allowed[self._index_of(action)]:
-                raise self._infeasible(option, action, before)
-            observation, paid, terminated, truncated, info = self.env.step(action)
-            if info.get("infeasible") and isinstance(self._base, TabularEnv):
-                raise self._infeasible(option, action, before)
-            reward = reward_value(paid, where)
-            total += discount * reward
-            elapsed = None
-            if "discount" in info or durations.timer is not None:
-                elapsed = durations.read(info, reward)
-            if elapsed is None:
-                duration += 1
-                raw += reward
-                discount *= self.gamma
+            action = actions[state] if actions else option.draw_action(observation, self._rng)
+            if self._allowed is not None and not self._allowed[self._action_index(action)]:
+                raise self._infeasible(action)
+            observation, paid, terminated, truncated, info = step(action)
+            reward = reward_value(paid, state_label)
+            censored = False
+            if info or always_read:
+                raw, censored = self._take_in_with_info(action, reward, terminated, info)
+                raw_reward += raw
             else:
-                duration += elapsed.duration
-                raw += elapsed.raw_reward
-                discount *= elapsed.discount
-                self._cut_inside = elapsed.censored
-                timeout = self.options[option].timeout
-                if timeout is not None and duration > timeout:
-                    raise overrun(self.option_labels[option], timeout, elapsed.duration)
-            self._allowed = None
-            if not terminated and ("action_mask" in info or masks.source is not None):
-                self._allowed = masks.read(info)
-            over = terminated or self._cut_inside
-            fired = not over and rules.ends(option, observation, self._rng)
-            if over or truncated or fired or duration >= limit:
-                outcome = duration, total, raw, discount, bool(terminated), fired
-                return outcome, observation, bool(truncated), info
+                accumulate(frame, reward, 1, self.gamma)
+                raw_reward += reward
+                self._allowed = None
+            self._observation = observation
+            if states is not None:
+                state = states.index(observation)
 
-    def _index_of(self, action: int) -> int:
-        space: Any = self._behaviour.action_space
-        return action - int(space.start)
+            stops = False
+            if not (terminated or censored):
+                beta = betas[state] if betas else option.call_termination(observation)
+                stops = draw_termination(beta, self._rng)
+            too_long = frame.duration >= self.max_duration
+            status = status_of(frame, stops, terminated, truncated or too_long, censored)
+            if status != RUNNING:
+                break
 
-    def _infeasible(self, option: int, action: Any, observation: Any) -> SojournError:
-        rules = self._behaviour
-        label = (
-            action if rules.states is None else rules.domain.action_labels[self._index_of(action)]
-        )
-        return infeasible(self.option_labels[option], label, rules.label(observation))
+        truncated = bool(truncated) or status == CUT
+        info = {
+            **info,
+            "duration": frame.duration,
+            "discount": frame.discount,
+            "raw_reward": raw_reward,
+            "censored": status == CUT,
+            "action_mask": self._arrive(observation, state, not (terminated or truncated)),
+        }
+        info.pop("infeasible", None)
+        return observation, frame.reward, bool(terminated), truncated, info
 
-    def _run_on_the_clock(self, route: Route, limit: int) -> tuple[Any, int, bool, None]:
-        """Follow a route past the time limits, and then tell them how long it took."""
-        left = max(1, min(c._max_episode_steps - c._elapsed_steps for c in self._clocks))
-        outcome = self._base.follow(route, self.gamma, min(limit, left))
-        for clock in self._clocks:
-            clock._elapsed_steps += outcome[0]
-        return outcome, self._base.state, outcome[0] == left, None
+    def _take_in_with_info(
+        self, action: object, reward: float, terminated: bool, info: Info
+    ) -> tuple[float, bool]:
+        """A step that may show a mask or take time. Returns its raw reward, and if it was cut."""
+        if info.get("infeasible") and isinstance(self.env.unwrapped, TabularEnv):
+            raise self._infeasible(action)
+        self._allowed = None
+        if not terminated and ("action_mask" in info or self._masks.source is not None):
+            self._allowed = self._masks.read(info)
+        frame = self._frame
+        elapsed = self._durations.read(info, reward)
+        if elapsed is None:
+            accumulate(frame, reward, 1, self.gamma)
+            return reward, False
+        accumulate(frame, reward, elapsed.duration, elapsed.discount)
+        if frame.timeout != NO_TIMEOUT and frame.duration > frame.timeout:
+            raise overrun(self.option_labels[frame.option], frame.timeout, elapsed.duration)
+        return elapsed.raw_reward, elapsed.censored
 
-    def _find_routes(self) -> list[Route | None]:
-        """A route for each option without chance in it, if no wrapper needs to see the steps."""
-        direct = (
-            isinstance(self._base, TabularEnv)
-            and self._behaviour.domain.mdp is not None
-            and all(type(layer) in PASS_THROUGH for layer in layers(self.env))
-        )
-        return [
-            self._base.route(option.policy, option.termination == 1)
-            if direct and option.policy.ndim == 1 and not (option.termination % 1).any()
-            else None
-            for option in self._behaviour.tabled
-        ]
+    def _action_index(self, action: object) -> int:
+        return cast(int, action) - self._set.options[self._frame.option].first_action
+
+    def _state_label(self) -> object:
+        return self._set.states.label(self._observation)
+
+    def _infeasible(self, action: object) -> SojournError:
+        states = self._set.states
+        label = action
+        if states.numbering is not None:
+            label = states.spaces.action_labels[self._action_index(action)]
+        return infeasible(self.option_labels[self._frame.option], label, self._state_label())

@@ -21,7 +21,7 @@ def first_step(env, option, **settings):
     return wrapped.step(0)
 
 
-@pytest.fixture(params=[lambda env: env, stepwise], ids=["route", "stepwise"])
+@pytest.fixture(params=[lambda env: env, stepwise], ids=["table", "stepwise"])
 def path(request):
     return request.param
 
@@ -48,9 +48,17 @@ def test_an_endless_option_is_cut_at_the_cap(path):
     assert (truncated, info["censored"], info["duration"]) == (True, True, 50)
 
 
-def test_the_fast_path_equals_stepping(rooms):
+@pytest.mark.parametrize(("limit", "max_duration"), [(-1, 1000), (-1, 6), (37, 1000)])
+def test_the_fast_path_equals_stepping(rooms, limit, max_duration):
+    """The wandering option takes `env.step` in both, and the long one outlasts a block of draws."""
+    opts = [*rooms[2], Option(np.full((104, 4), 0.25), 0.5), Option(0, 0.0, timeout=600)]
     pair = [
-        OptionsWrapper(wrap(gym.make("sojourn/FourRooms-v0", max_episode_steps=37)), rooms[2], 0.9)
+        OptionsWrapper(
+            wrap(gym.make("sojourn/FourRooms-v0", max_episode_steps=limit)),
+            opts,
+            0.9,
+            max_duration=max_duration,
+        )
         for wrap in (copy.copy, stepwise)
     ]
     rng = np.random.default_rng(0)
@@ -64,19 +72,46 @@ def test_the_fast_path_equals_stepping(rooms):
 
 
 @settings(max_examples=5)
-@given(st.integers(0, 2**32), st.sampled_from([None, 400]))
+@given(st.integers(0, 2**32), st.sampled_from([None, 2]))
 def test_sample_means_approach_the_exact_model(seed, limit):
-    env, _, opts = random_problem(seed, limit=limit)
+    """A cut run is worth what it has earned, and then the value of going on with its option."""
+    env, _, opts = random_problem(seed, timeout=None if limit else 3, limit=limit)
     model, best = exact(env, opts, 0.9)
     wrapped = OptionsWrapper(env, opts, 0.9)
     wrapped.reset(seed=seed)
+    anywhere = [Option(each.policy, each.termination, timeout=each.timeout) for each in opts]
+    runs = exact(env, anywhere, 0.9)[0]
+    q_going_on = runs.reward + (runs.transition @ best.v).reshape(runs.reward.shape)
+    n_cut = 0
     for option in range(4):
         samples = []
         for _ in range(1500):
             wrapped.reset(options={"state": 0})
             state, reward, terminated, _, info = wrapped.step(option)
-            samples.append((reward, reward + (not terminated) * info["discount"] * best.v[state]))
+            later_reward, later_value = 0.0, 0.0 if terminated else best.v[state]
+            if info["censored"]:
+                later_reward, later_value = runs.reward[state, option], q_going_on[state, option]
+                n_cut += 1
+            samples.append(reward + info["discount"] * np.array([later_reward, later_value]))
         assert_mean(samples, [model.reward[0, option], best.q[0, option]])
+    assert (n_cut > 100) == (limit is not None)
+
+
+def test_a_time_limit_inside_counts_its_own_steps():
+    """It sees every step, whichever of the wrapper and the user takes it."""
+    limited = as_env(LOOP, 5)
+    wrapped = OptionsWrapper(limited, [Option(0, 0.0, timeout=4)], 0.9)
+    wrapped.reset(seed=0)
+    assert not wrapped.step(0)[3]
+    assert limited.step(0)[3]
+
+
+def test_a_state_outside_the_table_is_refused():
+    wrapped = OptionsWrapper(as_env(LOOP), [Option(0, 1.0)], 0.9)
+    wrapped.reset(seed=0)
+    wrapped.unwrapped.state = 10**9
+    with pytest.raises(SojournError, match="state 1000000000"):
+        wrapped.step(0)
 
 
 def test_an_unavailable_option_raises_or_falls_back(rooms):

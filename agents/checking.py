@@ -1,0 +1,198 @@
+"""Testing a learner against exact values, on small problems that each expose one kind of mistake.
+
+The problems have no randomness in their steps, so a sound learner comes close to the exact values
+with any step size, and each mistake moves a value by many times the tolerance.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import gymnasium as gym
+import numpy as np
+
+from .._util.errors import SojournError
+from .._util.validation import check_array, check_count, check_number
+from ..core.mdp import MDP
+from ..core.option import Option
+from ..envs.tabular_env import TabularEnv
+from ..planners import option_model, solve
+
+_GAMMA = 0.8
+_SEED = 0
+
+
+class _Learns(Protocol):
+    @property
+    def q(self) -> np.ndarray: ...
+
+    def learn(self, steps: int, /) -> object: ...
+
+
+@dataclass(frozen=True)
+class _Case:
+    name: str
+    likely_cause: str
+    env: gym.Env
+    mdp: MDP
+    options: list[Option]  # as the learner is given them
+    allowed: list[Option] | None = None  # as the environment's masks leave them, if it has any
+
+
+def check_agent(
+    make: Callable[[gym.Env, list[Option], float, int], _Learns],
+    steps: int = 20_000,
+    tolerance: float = 0.03,
+    timeouts: bool = False,
+) -> None:
+    """Check that a learner finds the optimal values of some small problems.
+
+    They cover endings, options that last, initiation sets, time limits and action masks, with γ at
+    0.8. The learner must try every option, as it does with a constant ε.
+
+    Parameters
+    ----------
+    make : function of (env, options, gamma, seed)
+        Gives anything with ``learn(steps)`` and `q`, such as a `Learner`.
+    steps : int
+        For each problem.
+    tolerance : float
+        The error allowed, as a share of the problem's largest value.
+    timeouts : bool
+        Also try options with timeouts, which a method for Markov options refuses.
+
+    Returns
+    -------
+    None
+
+    Raises
+    ------
+    SojournError
+        For the first problem that it fails, with the wrong value and the likely cause.
+
+    Examples
+    --------
+    >>> from sojourn import agents
+    >>> agents.check_agent(agents.SMDPQLearning)
+    """
+    steps = check_count("steps", steps, 1)
+    tolerance = check_number("tolerance", tolerance, 0)
+    for case in _cases(timeouts):
+        try:
+            learner = make(case.env, case.options, _GAMMA, _SEED)
+            learner.learn(steps)
+            fault = _fault(learner.q, case, tolerance)
+        except SojournError as error:
+            raise SojournError(f"the learner fails on {case.name}: {error}") from error
+        if fault is not None:
+            raise SojournError(f"the learner fails on {case.name}: {fault}")
+
+
+def _fault(learned: np.ndarray, case: _Case, tolerance: float) -> str | None:
+    exact = solve(option_model(case.mdp, case.allowed or case.options, _GAMMA), None).q
+    learned = check_array("q", learned, exact.shape)
+    available = np.isfinite(exact)
+    error = np.zeros(exact.shape)
+    error[available] = np.abs(learned[available] - exact[available])
+    error[~available & (learned != -np.inf)] = np.inf
+    if error.max() <= tolerance * np.abs(exact[available]).max():
+        return None
+    state, option = np.unravel_index(error.argmax(), error.shape)  # NaN comes first
+    cause = case.likely_cause
+    if not available[state, option]:
+        cause = "q must be −inf where an option is not available"
+    elif np.isnan(learned[state, option]):
+        cause = "it never tries that option there, or never updates it; explore, or raise steps"
+    return (
+        f"Q of option {case.options[option].name!r} in state {state} is "
+        f"{learned[state, option]:.4g}, and should be {exact[state, option]:.4g}. "
+        f"Likely cause: {cause}"
+    )
+
+
+def _cases(timeouts: bool) -> Iterator[_Case]:
+    """Each adds one thing to those before it, so the first failure points at its cause."""
+    forward = Option(0, 1.0, name="forward")
+    leave = Option(1, 1.0, name="leave")
+    yield _case(
+        "one-step options",
+        "a terminated step must have a next value of 0, and any other the max over the next "
+        "state's options. If both hold, it may need more steps or more exploration",
+        _ring(rewards=[1, 1, 4], exits=[2, 20, 1]),
+        [forward, leave],
+    )
+
+    ring = _ring(rewards=[1, 1, 4], exits=[-1, -1, -1])
+    lap = Option(0, [1.0, 0.0, 0.0], name="lap")
+    yield _case(
+        "options that last several steps",
+        "it discounts once for each option. The target is r + γ^k V, with execution.reward for r "
+        "and execution.discount for γ^k",
+        ring,
+        [lap, forward],
+    )
+
+    # Every value is negative, so a max that includes an entry never updated is too high.
+    costly_ring = _ring(rewards=[-1, -1, -4], exits=[-20, 5, -20])
+    leave_with_a_loss = Option(1, 1.0, np.array([True, False, True]), name="leave")
+    ignores_mask = "it ignores the mask. Take every max over context.available[step.next_state]"
+    yield _case("initiation sets", ignores_mask, costly_ring, [forward, leave_with_a_loss])
+    yield _Case(
+        name="action masks that come to light as it goes",
+        likely_cause=f"{ignores_mask}, and not over a copy of problem.available",
+        env=_Masked(TabularEnv(costly_ring)),
+        mdp=costly_ring,
+        options=[forward, leave],
+        allowed=[forward, leave_with_a_loss],
+    )
+
+    # Going on with "stay" is worth much less than choosing again.
+    loop = _ring(rewards=[-2, -2, -2], exits=[5, 5, 5])
+    takes_cut_for_ending = (
+        "it takes a cut for an ending. Where step.cut is set, the next value is that of going on "
+        "with the same option: neither 0 nor the max. Nor may the run be dropped"
+    )
+    stay = Option(0, 0.0, name="stay")
+    yield _case("a time limit", takes_cut_for_ending, loop, [stay, leave], time_limit=2)
+    if timeouts:
+        stay_a_while = Option(0, 0.0, timeout=3, name="stay a while")
+        yield _case(
+            "a timeout under a time limit",
+            "the value of going on with a cut option depends on how many steps it has run",
+            loop,
+            [stay_a_while, leave],
+            time_limit=2,
+        )
+
+
+def _ring(rewards: list[float], exits: list[float]) -> MDP:
+    """Action 0 moves round a ring of states, and action 1 ends the episode. Each pays by state."""
+    n_states = len(rewards)
+    table = [
+        [
+            [(1.0, (state + 1) % n_states, rewards[state], False)],
+            [(1.0, state, exits[state], True)],
+        ]
+        for state in range(n_states)
+    ]
+    return MDP.from_table(table, np.full(n_states, 1 / n_states))
+
+
+def _case(
+    name: str, likely_cause: str, mdp: MDP, options: list[Option], time_limit: int | None = None
+) -> _Case:
+    env: gym.Env = TabularEnv(mdp)
+    if time_limit is not None:
+        env = gym.wrappers.TimeLimit(env, time_limit)
+    return _Case(name=name, likely_cause=likely_cause, env=env, mdp=mdp, options=options)
+
+
+class _Masked(gym.Wrapper):
+    """Rules out action 1 in state 1, and says so only on arrival there."""
+
+    def __init__(self, env: TabularEnv) -> None:
+        super().__init__(env)
+        self._ring = env
+
+    def action_masks(self) -> np.ndarray:
+        return np.array([True, self._ring.state != 1])

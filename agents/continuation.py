@@ -1,0 +1,177 @@
+"""The value of going on with an option that is already running.
+
+A run that a time limit cuts would have gone on, so its target needs this value and not V. It is
+kept apart from Q because an option can be running where it may not start, and because with a
+timeout it depends on how many steps the option has run.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._util.errors import SojournError
+from .._util.jit import jit_also
+from .._util.validation import check_number
+from ..equations.learning import arrival_value, interrupted_arrival_value, smdp_target
+from ..simulation.agent_protocol import Context, OptionArrays, Problem, Step
+from ..simulation.option_arrays import beta_of
+from .q_table import ESTIMATE, counted_update
+from .schedules import DEFAULT_STEP_SIZE, Schedule, schedule_table
+
+MAX_VALUES = 200_000_000
+
+
+class ContinuationValues(NamedTuple):
+    """The value of going on with each option, by state and by steps run. See `continuation_table`.
+
+    Attributes
+    ----------
+    q : structured ndarray, shape (rows, S)
+        Each `value`, and the `count` of its updates.
+    first_row : ndarray, shape (O + 1,)
+        An option has one row, or one for each count of steps short of its timeout.
+    step_size : ndarray
+        From `schedule_table`.
+    """
+
+    q: np.ndarray
+    first_row: np.ndarray
+    step_size: np.ndarray
+
+
+def continuation_table(
+    problem: Problem,
+    step_size: Schedule = DEFAULT_STEP_SIZE,
+    initial_q: float = 0.0,
+    always: bool = False,
+) -> ContinuationValues:
+    """Make the values that `update_continuation` learns and `continuation_value` reads.
+
+    Parameters
+    ----------
+    problem : Problem
+    step_size : float, or a function of a value's own count
+    initial_q : float
+    always : bool
+        Keep them even if no option can be cut. Otherwise they then take no memory and no time.
+
+    Returns
+    -------
+    ContinuationValues
+    """
+    n_rows = [option.timeout or 1 for option in problem.options]
+    n_states = problem.n_states if always or problem.may_cut else 0
+    if n_states * sum(n_rows) > MAX_VALUES:
+        longest = problem.options[int(np.argmax(n_rows))]
+        raise SojournError(
+            f"a value for each step of option {longest.label!r} in each state makes more than "
+            f"{MAX_VALUES:,} values; shorten its timeout"
+        )
+    q = np.zeros((sum(n_rows), n_states), ESTIMATE)
+    if check_number("initial_q", initial_q):  # zeros take no memory until they are written
+        q["value"] = initial_q
+    return ContinuationValues(
+        q=q, first_row=np.cumsum([0, *n_rows]), step_size=schedule_table(step_size)
+    )
+
+
+@jit_also
+def continuation_value(values: ContinuationValues, context: Context, step: Step) -> float:
+    """The value of going on with the running option after a step. Compiled code can call it.
+
+    Parameters
+    ----------
+    values : ContinuationValues
+    context : Context
+    step : Step
+
+    Returns
+    -------
+    float
+    """
+    _check_fit(values, context, step)
+    execution = context.execution
+    return q_continue(values, step.next_state, execution.option, execution.duration)
+
+
+@jit_also
+def update_continuation(
+    values: ContinuationValues, context: Context, step: Step, next_value: float
+) -> None:
+    """Learn the running option's values from one step. Compiled code can call it.
+
+    Parameters
+    ----------
+    values : ContinuationValues
+    context : Context
+    step : Step
+    next_value : float
+        V(s′): the value of choosing again in `step.next_state`.
+    """
+    if are_kept(values):
+        _check_fit(values, context, step)
+        learn_every_count(values, context, step, next_value, False)
+
+
+@jit_also
+def _check_fit(values: ContinuationValues, context: Context, step: Step) -> None:
+    """These come from a user's agent, and what follows does not check its indices."""
+    fits_states = max(step.state, step.next_state) < values.q.shape[1] == len(context.available)
+    fits_options = len(values.first_row) == len(context.options.timeout) + 1
+    if not (fits_states and fits_options and values.first_row[-1] == len(values.q)):
+        raise SojournError(
+            "the continuation values are not those of this problem; make them with "
+            "continuation_table(problem), and with always=True to read them where nothing is cut"
+        )
+
+
+@jit_also
+def are_kept(values: ContinuationValues) -> bool:
+    return values.q.shape[1] > 0
+
+
+@jit_also
+def q_continue(values: ContinuationValues, state: int, option: int, steps_run: int) -> float:
+    """The value of going on with an option that has not ended after `steps_run` steps."""
+    last_row = values.first_row[np.uint64(option + 1)] - 1
+    row = min(values.first_row[option] + steps_run, last_row)
+    return values.q[np.uint64(row), state].value
+
+
+@jit_also
+def value_on_arrival(
+    values: ContinuationValues,
+    options: OptionArrays,
+    state: int,
+    option: int,
+    steps_run: int,
+    v: float,
+    may_interrupt: bool,
+) -> float:
+    """U(s,o) after `steps_run` steps. At its timeout an option ends for certain."""
+    beta = 1.0 if steps_run == options.timeout[option] else beta_of(options, option, state)
+    q = q_continue(values, state, option, steps_run)
+    if may_interrupt:
+        return interrupted_arrival_value(beta, q, v)
+    return arrival_value(beta, q, v)
+
+
+@jit_also
+def learn_every_count(
+    values: ContinuationValues, context: Context, step: Step, v: float, may_interrupt: bool
+) -> None:
+    """One-step TD. An option acts alike at every count of steps, so one step teaches them all."""
+    option = context.execution.option
+    first_row = values.first_row[option]
+    for row in range(first_row, values.first_row[np.uint64(option + 1)]):
+        steps_run = row - first_row + step.duration
+        if step.duration > 1 and 0 < context.options.timeout[option] < steps_run:
+            break  # from this count on, the timeout would fall inside the step
+        target = step.reward
+        if not step.terminated:
+            next_value = value_on_arrival(
+                values, context.options, step.next_state, option, steps_run, v, may_interrupt
+            )
+            target = smdp_target(step.reward, step.discount, next_value)
+        estimate = values.q[np.uint64(row), step.state]
+        estimate.value = counted_update(estimate, target, values.step_size)

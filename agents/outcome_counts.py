@@ -1,0 +1,102 @@
+"""Counts of what each action has led to, which compiled code adds to one step at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._util.jit import jit_also
+from ..core.counts import TransitionCounts
+from ..simulation.agent_protocol import Step
+
+END = 0  # a pair's outcomes form a linked list, so the outcome at this place is never used
+
+_PAIR = np.dtype([("tries", "f8"), ("first", "u4")], align=True)
+_OUTCOME = np.dtype(
+    [
+        ("count", "f8"),
+        ("total_reward", "f8"),
+        ("state", "u4"),
+        ("action", "u4"),
+        ("next_state", "u4"),
+        ("following", "u4"),
+        ("terminated", "?"),
+    ],
+    align=True,
+)
+_FIRST_ROOM = 4096
+_MOST_ADDED_BY_A_STEP = 2
+
+
+class OutcomeCounts(NamedTuple):
+    """Each distinct (state, action, next state, terminated) seen so far."""
+
+    pairs: np.ndarray  # [S,A]
+    outcomes: np.ndarray
+    n_used: np.ndarray  # one number: the places taken in `outcomes`, with that of END
+
+    def with_room(self) -> "OutcomeCounts":
+        """These counts, with at least half of their places free."""
+        if self.n_used[0] <= len(self.outcomes) // 2:
+            return self
+        more = np.zeros(len(self.outcomes), _OUTCOME)
+        return self._replace(outcomes=np.concatenate([self.outcomes, more]))
+
+    def steps_that_fit(self) -> int:
+        return int(len(self.outcomes) - self.n_used[0]) // _MOST_ADDED_BY_A_STEP
+
+    def transition_counts(self) -> TransitionCounts:
+        seen = self.outcomes[END + 1 : self.n_used[0]]
+        n_actions = self.pairs.shape[1]
+        return TransitionCounts(
+            pair=seen["state"].astype(np.int64) * n_actions + seen["action"],
+            next_state=seen["next_state"].astype(np.int64),
+            terminated=seen["terminated"],
+            counts=seen["count"],
+            reward=seen["total_reward"] / seen["count"],
+            reward_variance=np.zeros(len(seen)),
+        )
+
+
+def outcome_counts(n_states: int, n_actions: int) -> OutcomeCounts:
+    return OutcomeCounts(
+        pairs=np.zeros((n_states, n_actions), _PAIR),
+        outcomes=np.zeros(_FIRST_ROOM, _OUTCOME),
+        n_used=np.array([END + 1]),
+    )
+
+
+@jit_also
+def count_step(counts: OutcomeCounts, step: Step, gamma: float) -> None:
+    """A step of duration k counts as a primitive one that goes on with probability γ^(k−1)."""
+    counts.pairs[step.state, step.action].tries += 1
+    if step.duration == 1 or step.terminated or gamma == 0:
+        _add_outcome(counts, step, step.terminated, 1.0)
+        return
+    goes_on = min(step.discount / gamma, 1.0)
+    if goes_on > 0:
+        _add_outcome(counts, step, False, goes_on)
+    if goes_on < 1:
+        _add_outcome(counts, step, True, 1 - goes_on)
+
+
+@jit_also
+def _add_outcome(counts: OutcomeCounts, step: Step, terminated: bool, weight: float) -> None:
+    pair = counts.pairs[step.state, step.action]
+    place = pair.first
+    while place != END:
+        outcome = counts.outcomes[place]
+        if outcome.next_state == step.next_state and outcome.terminated == terminated:
+            break
+        place = outcome.following
+    if place == END:
+        place = np.uint32(counts.n_used[0])
+        counts.n_used[0] += 1
+        added = counts.outcomes[place]
+        added.state = step.state
+        added.action = step.action
+        added.next_state = step.next_state
+        added.terminated = terminated
+        added.following = pair.first
+        pair.first = place
+    counts.outcomes[place].count += weight
+    counts.outcomes[place].total_reward += weight * step.reward

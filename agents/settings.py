@@ -1,0 +1,46 @@
+"""The settings that learners share, described once."""
+
+import inspect
+import re
+from typing import TypeVar
+
+LearnerClass = TypeVar("LearnerClass", bound=type)
+
+_DESCRIPTIONS = {
+    "env": """env : gymnasium.Env, or a function that makes one
+    With discrete observations and actions. An environment is copied, and left as it is.""",
+    "options": "options : list of Option",
+    "gamma": """gamma : float
+    The discount for each primitive step.""",
+    "seed": "seed : int",
+    "step_size": "step_size : float, or a function of the pair's own count",
+    "epsilon": """epsilon : float, or a function of the steps taken
+    The probability of choosing at random.""",
+    "initial_q": "initial_q : float",
+    "interrupt": """interrupt : bool
+    Stop an option once going on is worth less than choosing again.""",
+    "behaviour": """behaviour : array, shape (S,) or (S, O), optional
+    A fixed policy to follow in place of ε-greedy: options, or their probabilities.""",
+    "starts": """starts : "uniform", optional
+    Start each run in a random state. By default, episodes start as the environment's do.""",
+    "horizon": """horizon : int, optional
+    End each episode after this many steps, and make the time part of the state.""",
+    "terminal_reward": """terminal_reward : float or array, shape (S,), optional
+    Paid in the state where the horizon is reached.""",
+    "jit": """jit : bool
+    False runs the agent in plain Python, for a debugger, with the same results.""",
+}
+_HEADING = "Parameters\n----------\n"
+
+
+def with_shared_settings(learner_class: LearnerClass) -> LearnerClass:
+    """Complete the Parameters of a class's docstring, in the order of its signature."""
+    docstring = inspect.cleandoc(learner_class.__doc__ or "")  # empty under python -OO
+    before, _, rest = docstring.partition(_HEADING)
+    own_section, _, after = rest.partition("\n\n")
+    own_entries = re.split(r"\n(?=\S)", own_section)
+    entries = _DESCRIPTIONS | {entry.split(" :")[0].strip("*"): entry for entry in own_entries}
+    names = inspect.signature(learner_class).parameters
+    section = "\n".join(entries[name] for name in names if name in entries)
+    learner_class.__doc__ = f"{before}{_HEADING}{section}\n\n{after}"
+    return learner_class

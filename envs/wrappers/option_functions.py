@@ -1,0 +1,194 @@
+"""Options as plain functions of the observation, for running them in Python."""
+
+from bisect import bisect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import gymnasium as gym
+import numpy as np
+
+from ..._util.errors import SojournError
+from ..._util.random import cumulative
+from ..._util.validation import check_number, is_distribution
+from ...core.option import Option, option_labels
+from ...core.spaces import DiscreteSpaces
+from ...core.tabular_option import TabularOption, availability, check_action_numbers, tabulate
+from ..spaces import Numbering, numbering
+from ..to_table import domain_of
+
+OfObservation = Callable[[object], object]
+
+
+@dataclass(frozen=True, eq=False)
+class ObservedStates:
+    """The states of an environment. Where no option needs them numbered, all count as state 0."""
+
+    numbering: Numbering | None
+    spaces: DiscreteSpaces
+
+    def index(self, observation: object) -> int:
+        return 0 if self.numbering is None else self.numbering.index(observation)
+
+    def label(self, observation: object) -> object:
+        if self.numbering is None:
+            return observation
+        return self.spaces.state_labels[self.index(observation)]
+
+
+@dataclass(frozen=True, eq=False)
+class OptionFunctions:
+    """One option over one environment. Its functions are called only where they are needed."""
+
+    option: Option
+    tabular: TabularOption  # with a placeholder for each part that is a function
+    states: ObservedStates
+    action_space: gym.Space
+
+    @cached_property
+    def first_action(self) -> int:
+        space = self.action_space
+        return int(space.start) if isinstance(space, gym.spaces.Discrete) else 0
+
+    @cached_property
+    def actions(self) -> list[int] | None:
+        """The action in each state, unless it is drawn or comes from a function."""
+        if callable(self.option.policy) or self.tabular.policy.ndim > 1:
+            return None
+        return (self.tabular.policy + self.first_action).tolist()
+
+    @cached_property
+    def betas(self) -> list[float] | None:
+        """β in each state, unless it comes from a function."""
+        return None if callable(self.option.termination) else self.tabular.termination.tolist()
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether its arrays leave nothing to be drawn."""
+        beta = self.tabular.termination
+        return self.tabular.policy.ndim == 1 and bool(((beta == 0) | (beta == 1)).all())
+
+    def may_start(self, observation: object, allowed: np.ndarray) -> bool:
+        """Whether the mask [A] allows whatever the option may do first."""
+        choice = self._choice(observation)
+        possible = choice if isinstance(choice, int) else np.flatnonzero(choice)
+        return bool(allowed[possible].all())
+
+    def draw_action(self, observation: object, rng: np.random.Generator) -> object:
+        if not isinstance(self.action_space, gym.spaces.Discrete):
+            return cast(OfObservation, self.option.policy)(observation)
+        choice = self._choice(observation)
+        if not isinstance(choice, int):
+            choice = bisect(cumulative(choice), rng.random())
+        return choice + self.first_action
+
+    def call_termination(self, observation: object) -> float:
+        termination = cast(Callable[[object], float], self.option.termination)
+        beta = float(termination(observation))
+        if not 0 <= beta <= 1:
+            check_number(f"option {self.tabular.label!r}: termination", beta, 0, 1)
+        return beta
+
+    def _choice(self, observation: object) -> int | np.ndarray:
+        """What the policy says, over discrete actions: an action's index, or probabilities [A]."""
+        if not callable(self.option.policy):
+            listed = self.tabular.policy[self.states.index(observation)]
+            return listed if listed.ndim else int(listed)
+        space = cast(gym.spaces.Discrete, self.action_space)
+        given = cast(OfObservation, self.option.policy)(observation)
+        choice = np.asarray(given)
+        if choice.ndim == 0:
+            action = choice.item()
+            index = int(action) - self.first_action
+            if action != int(action) or not 0 <= index < space.n:
+                raise self._fault(observation, f"action {given!r} is outside {space}")
+            return index
+        if choice.shape != (space.n,) or not is_distribution(choice):
+            raise self._fault(observation, f"{given!r} is not a distribution over actions")
+        return choice
+
+    def _fault(self, observation: object, fault: str) -> SojournError:
+        state = self.states.label(observation)
+        return SojournError(f"option {self.tabular.label!r}, state {state!r}: {fault}")
+
+
+@dataclass(frozen=True, eq=False)
+class OptionSet:
+    """A list of options over one environment."""
+
+    options: list[OptionFunctions]
+    states: ObservedStates
+    available: np.ndarray  # [S,O] of int8, so far as the initiation arrays say
+    initiation_functions: dict[int, OfObservation]  # by option
+
+    def mask(self, observation: object, allowed: np.ndarray | None) -> np.ndarray:
+        """[O]: the options that may start, given the environment's mask [A] if it has one."""
+        mask = self.available[self.states.index(observation)].copy()
+        for index, initiation in self.initiation_functions.items():
+            mask[index] = bool(initiation(observation))
+        if allowed is not None and not allowed.all():
+            for index in np.flatnonzero(mask).tolist():
+                mask[index] = self.options[index].may_start(observation, allowed)
+        return mask
+
+
+def option_set(env: gym.Env, options: Sequence[Option]) -> OptionSet:
+    for label, option in zip(option_labels(options), options, strict=True):
+        _check_policy(option, label, env.action_space)
+    states = _observed_states(env, options)
+    spaces = states.spaces._replace(first_action=0)  # as the placeholders' actions are
+    if any(callable(part) for option in options for part in _parts(option)):
+        spaces = spaces._replace(mdp=None)  # feasibility can then be checked only as they run
+    states = replace(states, spaces=spaces)
+    tabular = tabulate([_with_placeholders(option) for option in options], spaces)
+    return OptionSet(
+        options=[
+            OptionFunctions(option, arrays, states, env.action_space)
+            for option, arrays in zip(options, tabular, strict=True)
+        ],
+        states=states,
+        available=availability(tabular).astype(np.int8),
+        initiation_functions={
+            index: cast(OfObservation, option.initiation)
+            for index, option in enumerate(options)
+            if callable(option.initiation)
+        },
+    )
+
+
+def _parts(option: Option) -> list[object]:
+    return [option.policy, option.termination, option.initiation]
+
+
+def _check_policy(option: Option, label: str | int, actions: gym.Space) -> None:
+    if isinstance(actions, gym.spaces.Discrete):
+        check_action_numbers(option, label, int(actions.start))
+    elif not callable(option.policy):
+        raise SojournError(f"option {label!r}: over {actions}, the policy must be a function")
+
+
+def _observed_states(env: gym.Env, options: Sequence[Option]) -> ObservedStates:
+    actions = env.action_space
+    is_discrete = isinstance(actions, gym.spaces.Discrete)
+    has_arrays = any(getattr(part, "ndim", 0) for option in options for part in _parts(option))
+    states = numbering(env.observation_space)
+    if states is not None and is_discrete and (has_arrays or states.kind is int):
+        return ObservedStates(states, domain_of(env))
+    if has_arrays:
+        raise SojournError(
+            "options given as arrays need discrete observations and actions; over "
+            f"{env.observation_space} and {actions}, give functions of the observation"
+        )
+    n_actions = int(actions.n) if is_discrete else 1
+    one_state = DiscreteSpaces(range(1), range(n_actions), np.ones((1, n_actions), bool))
+    return ObservedStates(None, one_state)
+
+
+def _with_placeholders(option: Option) -> Option:
+    return replace(
+        option,
+        policy=0 if callable(option.policy) else option.policy,
+        termination=0 if callable(option.termination) else option.termination,
+        initiation=None if callable(option.initiation) else option.initiation,
+    )

@@ -1,0 +1,133 @@
+"""Running an option on a `TabularEnv` in compiled code, where no wrapper needs to see the steps.
+
+It takes the very numbers that `step` would have drawn, so the two ways agree exactly.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import cast
+
+import numba
+import numpy as np
+from numba.core.dispatcher import Dispatcher
+
+from ..._util.errors import SojournError
+from ..._util.jit import JIT_DISABLED, jit_entry
+from ...core.execution import FRAME, NO_TIMEOUT, RUNNING, accumulate, start, status_of
+from ...core.tabular_option import TabularOption
+from ..sampler import Sampler, outcome_at, sampler
+from ..tabular_env import TabularEnv
+
+# The status, state, terminated, duration, reward, raw reward and discount. A record would take as
+# long to hand to Python as a short option takes to run.
+Finished = tuple[int, int, bool, int, float, float, float]
+
+# Kept between calls, for an execution that outlasts a block of draws.
+_WORKSPACE = np.dtype([("frame", FRAME), ("raw_reward", "f8")], align=True)
+
+
+class TableExecutor:
+    """Runs options that have nothing random in them. Its arrays are made when first needed."""
+
+    def __init__(
+        self, env: TabularEnv, options: list[TabularOption], gamma: float, max_duration: int
+    ) -> None:
+        self._env = env
+        self._options = options
+        self._gamma = gamma
+        self._max_duration = max_duration
+        self._n_states = env.stepped_mdp.n_states
+        self._timeouts = [option.timeout or NO_TIMEOUT for option in options]
+        self._codes: list[np.ndarray | None] = [None] * len(options)
+        self._workspace = np.zeros(1, _WORKSPACE)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self._env, self._options, self._gamma, self._max_duration)
+
+    @cached_property
+    def _table(self) -> Sampler:
+        return sampler(self._env.stepped_mdp)
+
+    @cached_property
+    def _execute(self) -> Callable[..., tuple[int, Finished]]:
+        """The machine code itself, which skips working out the arguments' types at each call."""
+        if JIT_DISABLED:
+            return _execute
+        arrays = self._table, _encode(self._options[0]), self._workspace, self._env.draws.block
+        numbers = 0, 0, 0, NO_TIMEOUT, self._gamma, self._max_duration, False
+        signature = tuple(numba.typeof(argument) for argument in arrays + numbers)
+        return cast(Dispatcher, _execute).compile(signature)
+
+    def run(self, option: int) -> Finished:
+        """Run an option from the environment's state, and leave the environment where it ends."""
+        env = self._env
+        state = env.state
+        if not 0 <= state < self._n_states:
+            raise SojournError(f"the environment is in state {state}, which its table has not")
+        codes = self._codes[option]
+        if codes is None:
+            codes = self._codes[option] = _encode(self._options[option])
+        draws = env.draws
+        resuming = False
+        while True:
+            unused = draws.unused or draws.refill(env.np_random)
+            n_unused, finished = self._execute(
+                self._table,
+                codes,
+                self._workspace,
+                draws.block,
+                len(unused),
+                state,
+                option,
+                self._timeouts[option],
+                self._gamma,
+                self._max_duration,
+                resuming,
+            )
+            del unused[n_unused:]
+            state = env.state = finished[1]
+            if finished[0] != RUNNING:
+                return finished
+            resuming = True
+
+
+def _encode(option: TabularOption) -> np.ndarray:
+    """[S]: twice the action, plus 1 where the option terminates."""
+    return (2 * option.policy + (option.termination == 1)).astype(np.uint32)
+
+
+@jit_entry
+def _execute(
+    table: Sampler,
+    codes: np.ndarray,
+    workspace: np.ndarray,
+    draws: np.ndarray,
+    n_unused: int,
+    state: int,
+    option: int,
+    timeout: int,
+    gamma: float,
+    max_duration: int,
+    resuming: bool,
+) -> tuple[int, Finished]:
+    """Step until the option is over or the `draws` run out. Returns the draws left first."""
+    work = workspace[0]
+    frame = work.frame
+    if not resuming:
+        start(frame, option, state, timeout)
+        work.raw_reward = 0.0
+    n_unused = min(n_unused, len(draws))
+    status = RUNNING
+    terminated = False
+    while status == RUNNING and n_unused > 0:
+        n_unused -= 1
+        outcome = outcome_at(table, state, codes[state] >> 1, draws[n_unused])
+        state = int(outcome.next_state)
+        terminated = bool(outcome.terminated)
+        accumulate(frame, outcome.reward, 1, gamma)
+        work.raw_reward += outcome.reward
+        stops = codes[state] & 1 == 1
+        status = status_of(frame, stops, terminated, frame.duration >= max_duration, False)
+    duration = int(frame.duration)
+    finished = status, state, terminated, duration, frame.reward, work.raw_reward, frame.discount
+    return n_unused, finished

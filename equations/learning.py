@@ -1,0 +1,274 @@
+"""The update rules of the learners, as functions of plain numbers.
+
+SPS is Sutton, Precup and Singh (1999), *Between MDPs and semi-MDPs*.
+BHP is Bacon, Harb and Precup (2017), *The option-critic architecture*.
+"""
+
+import math
+
+from .._util.jit import jit_also
+
+# Beyond this many tries 2^−n is lost in rounding, so the power is not worth taking.
+_TRIES_BEYOND_ROUNDING = 200
+
+
+@jit_also
+def td_update(value: float, target: float, step_size: float) -> float:
+    """Q + α (target − Q): an estimate after one step toward its target.
+
+    Parameters
+    ----------
+    value, target : float
+    step_size : float
+        α, from 0 to 1.
+
+    Returns
+    -------
+    float
+    """
+    return value + step_size * (target - value)
+
+
+@jit_also
+def smdp_target(reward: float, discount: float, next_value: float) -> float:
+    """r + γ^k V(s′): the target of SMDP Q-learning (SPS).
+
+    Parameters
+    ----------
+    reward : float
+        r, the discounted sum of the k rewards that the option earned.
+    discount : float
+        γ^k.
+    next_value : float
+        max Q(s′,·) over the options available in s′, or 0 if the episode terminated. Where a time
+        limit cut the option, it is the value of going on with that option.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> smdp_target(reward=1.75, discount=0.125, next_value=8.0)
+    2.75
+    """
+    return reward + discount * next_value
+
+
+@jit_also
+def arrival_value(beta: float, q: float, v: float) -> float:
+    """U(s,o) = (1 − β) Q(s,o) + β V(s): the value of arriving in s while o is running (SPS).
+
+    Parameters
+    ----------
+    beta : float
+        The probability that the option terminates in s.
+    q : float
+        The value of going on with it.
+    v : float
+        The value of choosing again.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> arrival_value(beta=0.25, q=4.0, v=8.0)
+    5.0
+    """
+    return (1 - beta) * q + beta * v
+
+
+@jit_also
+def interrupted_arrival_value(beta: float, q: float, v: float) -> float:
+    """U(s,o) for an option that is also stopped wherever Q(s,o) < V(s) (SPS).
+
+    Parameters
+    ----------
+    beta, q, v : float
+        As for `arrival_value`.
+
+    Returns
+    -------
+    float
+    """
+    if q < v:
+        return v
+    return arrival_value(beta, q, v)
+
+
+@jit_also
+def intra_option_target(reward: float, discount: float, beta: float, q: float, v: float) -> float:
+    """R + γ U(s′,o): the target of intra-option Q-learning (SPS).
+
+    Parameters
+    ----------
+    reward : float
+        R, of one step that did not terminate the episode.
+    discount : float
+        γ, or γ^k for a step that took k units of time.
+    beta, q, v : float
+        As for `arrival_value`, in the state reached.
+
+    Returns
+    -------
+    float
+    """
+    return reward + discount * arrival_value(beta, q, v)
+
+
+@jit_also
+def weighted_mean_update(mean: float, change: float, weight: float, total_weight: float) -> float:
+    """A weighted mean after one of its terms has changed.
+
+    Parameters
+    ----------
+    mean : float
+        Before the change.
+    change : float
+        The term's new value less its old one. A new term's old value is `mean`.
+    weight, total_weight : float
+        Of that term, and of all the terms including it.
+
+    Returns
+    -------
+    float
+    """
+    return mean + change * weight / total_weight
+
+
+@jit_also
+def termination_probability(preference: float) -> float:
+    """β = 1 / (1 + e^−w), as option-critic parametrises it (BHP).
+
+    Parameters
+    ----------
+    preference : float
+        w.
+
+    Returns
+    -------
+    float
+    """
+    return 1 / (1 + math.exp(-preference))
+
+
+@jit_also
+def termination_gradient(beta: float, advantage: float, margin: float) -> float:
+    """β (1 − β) (A + margin), which option-critic descends in w (BHP).
+
+    β (1 − β) is ∂β/∂w. An option that is worse than the best has A < 0, so its β grows.
+
+    Parameters
+    ----------
+    beta : float
+    advantage : float
+        A = Q(s′,o) − V(s′).
+    margin : float
+        How much worse than the best an option may be before it is taught to terminate.
+
+    Returns
+    -------
+    float
+    """
+    return beta * (1 - beta) * (advantage + margin)
+
+
+@jit_also
+def natural_policy_step(preference: float, advantage: float, step_size: float) -> float:
+    """θ + α A: a natural-gradient step on one action's preference in a softmax policy.
+
+    The plain gradient of Σ π(a) Q(a) in θ(b) is π(b) A(b), and the Fisher matrix is
+    F = diag(π) − ππᵀ. Since Σ π(a) A(a) = 0, F A is that gradient, so A is the natural gradient.
+
+    Parameters
+    ----------
+    preference : float
+        θ(s,o,a).
+    advantage : float
+        A = Q_U(s,o,a) − Q(s,o).
+    step_size : float
+
+    Returns
+    -------
+    float
+    """
+    return preference + step_size * advantage
+
+
+@jit_also
+def confidence_radius(optimism: float, visits: float, tries: float) -> float:
+    """c √(log N / n), at most 1: how far a mean may be wrong, as a share of the outcomes' range.
+
+    By Hoeffding's inequality, the mean of n independent outcomes falls short of its expectation by
+    more than this share of their range with probability at most exp(−2c² log N) = N^(−2c²). That is
+    about 1/N at c = 0.7.
+
+    Parameters
+    ----------
+    optimism : float
+        c.
+    visits : float
+        N: one more than the tries of all the state's actions.
+    tries : float
+        n: the tries of this action, which are at least 1.
+
+    Returns
+    -------
+    float
+    """
+    return min(1.0, optimism * math.sqrt(math.log(visits)) / math.sqrt(tries))
+
+
+@jit_also
+def unseen_probability(tries: float) -> float:
+    """2^−n: the probability that n tries all missed an outcome that happens half the time.
+
+    Parameters
+    ----------
+    tries : float
+        n.
+
+    Returns
+    -------
+    float
+    """
+    if tries >= _TRIES_BEYOND_ROUNDING:
+        return 0.0
+    return 0.5**tries
+
+
+@jit_also
+def optimistic_value(
+    mean: float, best_seen: float, radius: float, ceiling: float, unseen: float
+) -> float:
+    """An action's estimated value, raised for the two ways in which it may be too low.
+
+    The frequencies of its outcomes may be wrong. Moving a share `radius` of the probability to the
+    best outcome seen gives m = (1 − radius) · mean + radius · best_seen, which needs no scale of
+    rewards. But that adds nothing while all the outcomes seen are alike, and a better one may have
+    been missed. So m is then moved a share `unseen` of the way to the `ceiling`.
+
+    Both shares fall to 0 as the action is tried, and an untried action is worth the ceiling. This
+    is a heuristic of this package, and no bound on regret is claimed for it.
+
+    Parameters
+    ----------
+    mean : float
+        The mean target over the action's tries.
+    best_seen : float
+        The best target that any action has led to from the state.
+    radius : float
+        From `confidence_radius`.
+    ceiling : float
+        The most that any state could be worth.
+    unseen : float
+        From `unseen_probability`.
+
+    Returns
+    -------
+    float
+    """
+    value = (1 - radius) * mean + radius * best_seen
+    return value + (ceiling - value) * unseen

@@ -1,0 +1,202 @@
+"""What an agent is, and what the drivers tell it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numba import types
+from numba.extending import overload_method
+
+from .._util.jit import INLINE_OPTIONS
+from .._util.random import uniform
+from ..core.spaces import DiscreteSpaces
+from ..core.tabular_option import TabularOption
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What an agent is told of its task. With a horizon, state t·S+s is state s at time t.
+
+    Attributes
+    ----------
+    n_states, n_options, n_actions : int
+    gamma : float
+    horizon : int or None
+    may_cut : bool
+        Whether a time limit may cut an option that is running.
+    available : ndarray of bool, shape (n_states, n_options)
+        Where each option may start, so far as is known now. With no table, masks come to light
+        only as states are visited, so choose by `Context.available`.
+    """
+
+    n_states: int
+    n_options: int
+    n_actions: int
+    gamma: float
+    horizon: int | None
+    may_cut: bool
+    available: np.ndarray
+    spaces: DiscreteSpaces
+    options: list[TabularOption]
+
+
+class Execution(NamedTuple):
+    """The running option, with all its steps so far.
+
+    Attributes
+    ----------
+    option, initiation_state : int
+    duration : int
+        k, in primitive steps.
+    reward : float
+        r, the discounted sum of its rewards.
+    discount : float
+        γ^k.
+    """
+
+    option: int
+    initiation_state: int
+    duration: int
+    reward: float
+    discount: float
+
+
+class Step(NamedTuple):
+    """One step of the environment.
+
+    Attributes
+    ----------
+    state, action, next_state : int
+    reward : float
+    terminated : bool
+        The episode is over, so `next_state` is worth 0.
+    ended : bool
+        The option is over: by β, by its timeout, by interruption, or because `terminated`.
+    cut : bool
+        A time limit stopped the option, which would have gone on. Never set with `ended`.
+    duration : int
+        1, unless the environment's steps take time.
+    discount : float
+        γ^duration.
+    """
+
+    state: int
+    action: int
+    reward: float
+    next_state: int
+    terminated: bool
+    ended: bool
+    cut: bool
+    duration: int
+    discount: float
+
+
+class OptionArrays(NamedTuple):
+    """Fixed options, as compiled code reads them."""
+
+    by_state: np.ndarray  # [O,S] of (action, beta). An action −1−i stands for `action_cdf[i]`
+    action_cdf: np.ndarray  # [rows, A]
+    timeout: np.ndarray  # [O]
+
+
+class Context(NamedTuple):
+    """Where the simulation stands.
+
+    Attributes
+    ----------
+    state : int
+        Where the agent is to choose or act, or where the step under way began.
+    steps, episodes : int
+        The primitive steps taken, and the episodes finished.
+    gamma : float
+    available : ndarray of bool, shape (n_states, n_options)
+        Where each option may start. It is read-only, and right for every state reached so far.
+    execution : Execution
+        In `choose`, that of the option before.
+    """
+
+    state: int
+    steps: int
+    episodes: int
+    gamma: float
+    available: np.ndarray
+    execution: Execution
+    options: OptionArrays
+    stream: np.ndarray
+
+    def random(self) -> float:
+        """The agent's next seeded number from [0, 1), the same in Python as compiled."""
+        return uniform(self.stream)
+
+
+@overload_method(types.BaseNamedTuple, "random", jit_options=INLINE_OPTIONS, strict=False)
+def _compiled_random(self: types.BaseNamedTuple) -> Callable[[Context], float]:
+    return Context.random
+
+
+class Agent(Protocol):
+    """A learning rule: a `NamedTuple` of arrays and numbers with these methods.
+
+    Hand the class to `Learner`. It makes the agent with the class method
+    ``create(problem, **settings)``, which is plain Python, as `values` is. `choose` and `observe`
+    are compiled by Numba, so they change the agent's arrays in place and make no new ones.
+
+    An agent may also have any of these methods, of which the last is plain Python:
+
+    ``interrupts(context, state) -> bool``
+        Whether to stop the running option in the `state` just reached, where it would go on.
+    ``ends(context, state) -> bool``
+        Whether the running option terminates there, in place of its own β.
+    ``act(context) -> int``
+        The running option's action. Such an agent is given a number of options, not a list.
+    ``restrict(state, available, allowed)``
+        Called when a state first shows a mask, with the options [O] and actions [A] that are left.
+    """
+
+    def choose(self, context: Context) -> int:
+        """Choose the option to start in `context.state`.
+
+        Parameters
+        ----------
+        context : Context
+
+        Returns
+        -------
+        int
+            The index of an option that is available there.
+        """
+        ...
+
+    def observe(self, context: Context, step: Step) -> None:
+        """Learn from a step.
+
+        Parameters
+        ----------
+        context : Context
+            Its `execution` includes this step.
+        step : Step
+        """
+        ...
+
+    def values(self, problem: Problem) -> np.ndarray:
+        """What has been learned.
+
+        Parameters
+        ----------
+        problem : Problem
+
+        Returns
+        -------
+        ndarray, shape (n_states, n_options)
+            Q, with NaN for what is not learned yet. Options that are not available are ignored.
+        """
+        ...
+
+
+class Actor(Protocol):
+    """The part of an agent that the drivers need. The recorder behind `rollout` is one too."""
+
+    def choose(self, context: Context) -> int: ...
+
+    def observe(self, context: Context, step: Step) -> None: ...

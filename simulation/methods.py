@@ -1,0 +1,116 @@
+"""Calling an agent's methods, from Python and from compiled code alike.
+
+Numba knows a `NamedTuple`'s fields but not its methods, so the drivers write
+`choose(agent, context)`. The package's own agents are inlined as they are. Those of users are
+compiled with every index checked.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import TypeVar, cast
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import is_jitted, overload
+
+from .._util.jit import INLINE_OPTIONS
+from .._util.random import pick
+from ..core.execution import draw_termination
+from .agent_protocol import Actor, Context, Step
+from .links import is_library, names_in
+from .option_arrays import beta_of
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+_PACKAGE = __name__.partition(".")[0]
+
+
+def is_ours(agent_class: type) -> bool:
+    """Whether an agent is the package's own, so that its indices and choices can be trusted."""
+    return agent_class.__module__.startswith(f"{_PACKAGE}.") and is_library(agent_class.__module__)
+
+
+def _method(default: Function) -> Function:
+    """A function that calls the agent's method of the same name, or `default` if it has none."""
+    name = default.__name__
+
+    def in_python(*arguments: object) -> object:
+        return getattr(type(arguments[0]), name, default)(*arguments)
+
+    def when_compiled(*argument_types: types.BaseNamedTuple) -> Callable[..., object]:
+        agent_class = vars(argument_types[0])["instance_class"]
+        if is_ours(agent_class) or not hasattr(agent_class, name):
+            return getattr(agent_class, name, default)
+        checked = _with_checked_indices(getattr(agent_class, name))
+        return lambda *arguments: checked(*arguments)
+
+    in_python.__name__ = in_python.__qualname__ = name
+    overload(in_python, jit_options=INLINE_OPTIONS, strict=False)(when_compiled)
+    return cast(Function, in_python)
+
+
+@cache
+def _with_checked_indices(function: FunctionType) -> Callable[..., object]:
+    """A user's function compiled with bounds checks, as are the user's functions that it calls."""
+    return _compile_checked(function, compiled={})
+
+
+def _compile_checked(
+    function: FunctionType, compiled: dict[FunctionType, Callable[..., object]]
+) -> Callable[..., object]:
+    if function in compiled:
+        return compiled[function]
+    scope = dict(function.__globals__)
+    twin = FunctionType(
+        function.__code__, scope, function.__name__, function.__defaults__, function.__closure__
+    )
+    compiled[function] = numba.njit(**INLINE_OPTIONS, boundscheck=True)(twin)
+    for name in names_in(function.__code__, "LOAD_GLOBAL") & scope.keys():
+        helper = scope[name].py_func if is_jitted(scope[name]) else scope[name]
+        if isinstance(helper, FunctionType) and not is_library(helper.__module__):
+            scope[name] = _compile_checked(helper, compiled)
+    return compiled[function]
+
+
+@_method
+def choose(agent: Actor, context: Context) -> int:
+    raise NotImplementedError  # every agent has its own
+
+
+@_method
+def observe(agent: Actor, context: Context, step: Step) -> None:
+    raise NotImplementedError  # every agent has its own
+
+
+@_method
+def act(agent: Actor, context: Context) -> int:
+    """By default, follow the running option's policy."""
+    options = context.options
+    action = options.by_state[context.execution.option, context.state].action
+    if action < 0:
+        return pick(options.action_cdf[-1 - action], context.random())
+    return action
+
+
+@_method
+def ends(agent: Actor, context: Context, state: int) -> bool:
+    """By default, follow the running option's β."""
+    return draw_termination(beta_of(context.options, context.execution.option, state), context)
+
+
+@_method
+def interrupts(agent: Actor, context: Context, state: int) -> bool:
+    """By default, never."""
+    return False
+
+
+def as_index(number: int) -> int:
+    """A plain `int`. Compiled, it is unsigned, which spares Numba's test for a negative index."""
+    return int(number)
+
+
+@overload(as_index, jit_options=INLINE_OPTIONS, strict=False)
+def _compiled_as_index(number: types.Integer) -> Callable[[int], np.uint32]:
+    return lambda number: np.uint32(number)
