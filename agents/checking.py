@@ -102,7 +102,7 @@ def _fault(learned: np.ndarray, case: _Case, tolerance: float) -> str | None:
     if not available[state, option]:
         cause = "q must be −inf where an option is not available"
     elif np.isnan(learned[state, option]):
-        cause = "it never tries that option there, or never updates it; explore, or raise steps"
+        cause = "it never tries that option there, or never updates it, as when cuts are dropped"
     return (
         f"Q of option {case.options[option].name!r} in state {state} is "
         f"{learned[state, option]:.4g}, and should be {exact[state, option]:.4g}. "
@@ -129,7 +129,7 @@ def _cases(timeouts: bool) -> Iterator[_Case]:
         "it discounts once for each option. The target is r + γ^k V, with execution.reward for r "
         "and execution.discount for γ^k",
         ring,
-        [lap, forward],
+        [lap, leave],
     )
 
     # Every value is negative, so a max that includes an entry never updated is too high.

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..core.policy import greedy
 from ..simulation.agent_protocol import Agent, Problem
 from ..simulation.buffers import own_arrays
 from ..simulation.methods import is_ours
+from ..simulation.named_arrays import named_arrays, with_arrays
 from ..simulation.simulator import EnvSource, Simulation
 from .schedules import Decay
 from .settings import with_shared_settings
@@ -233,6 +234,26 @@ class Learner:
     def _make_room(self) -> int:
         """How many steps the agent's arrays can take. One that fills them up grows them here."""
         return _UNLIMITED
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        """All that has changed since the learner was made, and its settings as it holds them."""
+        with self._lock:
+            arrays = named_arrays(self._agent, "agent") | self._simulation.arrays()
+            arrays["ahead"] = np.array(self._ahead)
+            arrays |= {f"snapshots.{steps}": q for steps, q in self.snapshots.items()}
+            return {name: array.copy() for name, array in arrays.items()}
+
+    def _put_back(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Take on the `_arrays` of a learner that was made for the same problem as this new one."""
+        with self._lock:
+            self._agent = with_arrays(self._agent, "agent", arrays)
+            self._simulation.put_back(arrays)
+            self._ahead = int(arrays["ahead"])
+            self.snapshots = {
+                int(name.removeprefix("snapshots.")): np.array(q)
+                for name, q in arrays.items()
+                if name.startswith("snapshots.")
+            }
 
     def __getstate__(self) -> dict[str, object]:
         with self._lock:

@@ -7,13 +7,13 @@ with no optimism in it.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.errors import SojournError
-from .._util.jit import jit_also
+from .._util.jit import Records, jit_also
 from .._util.validation import check_number
 from ..core.counts import TransitionCounts, fitted_mdp
 from ..core.option import Option
@@ -44,14 +44,24 @@ from .q_table import (
 from .schedules import Schedule
 from .settings import with_shared_settings
 
+
+class _PlannerState(Protocol):
+    n_visited: int
+    turn: int  # the place in `visited` of the latest backup in turn
+    work_left: int
+    largest_reward: float  # in absolute value
+    best_repeatable_reward: float  # of a step that did not terminate
+    ceiling: float  # the most that any state could be worth
+
+
 _PLANNER_STATE = np.dtype(
     [
         ("n_visited", "i8"),
-        ("turn", "i8"),  # the place in `visited` of the latest backup in turn
+        ("turn", "i8"),
         ("work_left", "i8"),
-        ("largest_reward", "f8"),  # in absolute value
-        ("best_repeatable_reward", "f8"),  # of a step that did not terminate
-        ("ceiling", "f8"),  # the most that any state could be worth
+        ("largest_reward", "f8"),
+        ("best_repeatable_reward", "f8"),
+        ("ceiling", "f8"),
     ]
 )
 _ASSUMED_REWARD = 1.0  # the scale of rewards until one has been paid
@@ -66,7 +76,7 @@ class ModelBasedAgent(NamedTuple):
     counts: OutcomeCounts
     visited: np.ndarray  # the states reached, in order
     is_visited: np.ndarray  # [S]
-    planner: np.ndarray  # one _PLANNER_STATE
+    planner: Records[_PlannerState]  # one of them
     new_values: np.ndarray  # by row of `continuation`, during a backup. Otherwise 0
     optimism: float
     planning: int
@@ -87,7 +97,7 @@ class ModelBasedAgent(NamedTuple):
             # The learner is not to know from the true table where an option can get to.
             consistent=consistent_options(problem.options, problem.spaces._replace(mdp=None)),
             counts=outcome_counts(problem.n_states, problem.n_actions),
-            visited=np.zeros(problem.n_states, np.uint64),
+            visited=np.zeros(problem.n_states, np.uint32),
             is_visited=np.zeros(problem.n_states, bool),
             planner=planner,
             new_values=np.zeros(len(continuation.q)),
@@ -121,7 +131,7 @@ class ModelBasedAgent(NamedTuple):
         # Back up this state and then the others, latest first, as far as the allowance goes.
         planner = self.planner[0]
         planner.work_left += self.planning
-        state = np.uint64(step.state)
+        state = step.state
         while planner.work_left > 0:
             planner.work_left -= _back_up(self, context, state)
             planner.turn = (planner.turn or planner.n_visited) - 1
@@ -160,7 +170,7 @@ def _visit(agent: ModelBasedAgent, context: Context, state: int) -> None:
         agent.is_visited[state] = True
         agent.visited[planner.n_visited] = state
         planner.n_visited += 1
-        _back_up(agent, context, np.uint64(state))
+        _back_up(agent, context, state)
 
 
 @jit_also
@@ -188,11 +198,11 @@ def _back_up(agent: ModelBasedAgent, context: Context, state: int) -> int:
             for row in range(first_row[entry.option], first_row[entry.option + 1]):
                 value = ceiling
                 if tries:
-                    steps_run = row - first_row[entry.option] + 1
+                    steps_run = int(row - first_row[entry.option]) + 1
                     total, n_outcomes = _total_target(
                         agent, context, pairs[action].first, entry.option, steps_run
                     )
-                    value = optimistic_value(total / tries, best_seen, radius, ceiling, unseen)
+                    value = optimistic_value(total, tries, best_seen, radius, ceiling, unseen)
                     work += n_outcomes
                 agent.new_values[row] += entry.probability * value
     _store_new_values(agent, state)
@@ -247,7 +257,8 @@ def _store_new_values(agent: ModelBasedAgent, state: int) -> None:
         if not entry.is_first:
             continue
         if entry.may_start:
-            set_value(agent.table, state, entry.option, agent.new_values[first_row[entry.option]])
+            value = float(agent.new_values[first_row[entry.option]])
+            set_value(agent.table, state, entry.option, value)
         for row in range(first_row[entry.option], first_row[entry.option + 1]):
             agent.continuation.q[row, state].value = agent.new_values[row]
             agent.new_values[row] = 0.0

@@ -1,14 +1,26 @@
 """Counts of what each action has led to, which compiled code adds to one step at a time."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._util.jit import jit_also
+from .._util.jit import Records, jit_also
 from ..core.counts import TransitionCounts
 from ..simulation.agent_protocol import Step
+from ..simulation.methods import as_index
 
 END = 0  # a pair's outcomes form a linked list, so the outcome at this place is never used
+
+
+class _Outcome(Protocol):
+    count: float
+    total_reward: float
+    state: int
+    action: int
+    next_state: int
+    following: int  # the place of the pair's next outcome
+    terminated: bool
+
 
 _PAIR = np.dtype([("tries", "f8"), ("first", "u4")], align=True)
 _OUTCOME = np.dtype(
@@ -30,16 +42,17 @@ _MOST_ADDED_BY_A_STEP = 2
 class OutcomeCounts(NamedTuple):
     """Each distinct (state, action, next state, terminated) seen so far."""
 
-    pairs: np.ndarray  # [S,A]
-    outcomes: np.ndarray
+    pairs: np.ndarray  # [S,A] of _PAIR
+    outcomes: Records[_Outcome]
     n_used: np.ndarray  # one number: the places taken in `outcomes`, with that of END
 
     def with_room(self) -> "OutcomeCounts":
         """These counts, with at least half of their places free."""
         if self.n_used[0] <= len(self.outcomes) // 2:
             return self
-        more = np.zeros(len(self.outcomes), _OUTCOME)
-        return self._replace(outcomes=np.concatenate([self.outcomes, more]))
+        doubled = np.zeros(2 * len(self.outcomes), _OUTCOME)
+        doubled[: len(self.outcomes)] = self.outcomes
+        return self._replace(outcomes=doubled)
 
     def steps_that_fit(self) -> int:
         return int(len(self.outcomes) - self.n_used[0]) // _MOST_ADDED_BY_A_STEP
@@ -89,7 +102,7 @@ def _add_outcome(counts: OutcomeCounts, step: Step, terminated: bool, weight: fl
             break
         place = outcome.following
     if place == END:
-        place = np.uint32(counts.n_used[0])
+        place = as_index(counts.n_used[0])
         counts.n_used[0] += 1
         added = counts.outcomes[place]
         added.state = step.state

@@ -101,7 +101,8 @@ def choose_epsilon_greedy(table: QTable, context: Context) -> int:
     cache = table.greedy_cache[context.state]
     u = context.random()
     n_candidates = cache.n_available if u < epsilon_now(table, context) else cache.n_ties
-    return table.options[cache.first + spare_index(u, n_candidates)]
+    place = np.uint64(cache.first + spare_index(u, n_candidates))
+    return table.options[place]
 
 
 @jit_also

@@ -241,7 +241,7 @@ def unseen_probability(tries: float) -> float:
 
 @jit_also
 def optimistic_value(
-    mean: float, best_seen: float, radius: float, ceiling: float, unseen: float
+    total: float, tries: float, best_seen: float, radius: float, ceiling: float, unseen: float
 ) -> float:
     """An action's estimated value, raised for the two ways in which it may be too low.
 
@@ -250,13 +250,13 @@ def optimistic_value(
     rewards. But that adds nothing while all the outcomes seen are alike, and a better one may have
     been missed. So m is then moved a share `unseen` of the way to the `ceiling`.
 
-    Both shares fall to 0 as the action is tried, and an untried action is worth the ceiling. This
+    Both shares fall to 0 as the action is tried, and an untried action is given the ceiling. This
     is a heuristic of this package, and no bound on regret is claimed for it.
 
     Parameters
     ----------
-    mean : float
-        The mean target over the action's tries.
+    total, tries : float
+        The sum of the action's targets, and their number. The mean is their ratio.
     best_seen : float
         The best target that any action has led to from the state.
     radius : float
@@ -270,5 +270,5 @@ def optimistic_value(
     -------
     float
     """
-    value = (1 - radius) * mean + radius * best_seen
+    value = (1 - radius) * total / tries + radius * best_seen
     return value + (ceiling - value) * unseen

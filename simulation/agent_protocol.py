@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload_method
 
-from .._util.jit import INLINE_OPTIONS
+from .._util.numba_internals import INLINE_OPTIONS
 from .._util.random import uniform
 from ..core.spaces import DiscreteSpaces
 from ..core.tabular_option import TabularOption
@@ -130,7 +130,8 @@ class Context(NamedTuple):
         return uniform(self.stream)
 
 
-@overload_method(types.BaseNamedTuple, "random", jit_options=INLINE_OPTIONS, strict=False)
+# Numba's stubs leave out these two keywords, which it hands on to `overload`.
+@overload_method(types.BaseNamedTuple, "random", jit_options=INLINE_OPTIONS, strict=False)  # pyright: ignore[reportCallIssue]
 def _compiled_random(self: types.BaseNamedTuple) -> Callable[[Context], float]:
     return Context.random
 

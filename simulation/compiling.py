@@ -11,7 +11,8 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 from .._util.errors import SojournError
-from .._util.jit import JIT_DISABLED, jit_entry, with_attributes
+from .._util.jit import jit_entry, with_attributes
+from .._util.numba_internals import JIT_DISABLED
 from .agent_protocol import Actor, OptionArrays
 from .buffers import RESET, SimulationBuffers
 from .methods import is_ours

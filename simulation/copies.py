@@ -7,7 +7,7 @@ one that leads back to the original is refused.
 
 import copy
 from types import CellType, FunctionType
-from typing import Any
+from typing import TypeVar, cast
 
 import gymnasium as gym
 import numpy as np
@@ -16,6 +16,8 @@ from .._util.errors import SojournError
 from ..envs.to_table import stack
 from .links import BUILT_IN_METHODS, ById, Links, is_a, names_in
 
+Value = TypeVar("Value")
+
 _USE_A_FACTORY = "pass a function that makes the environment"
 
 
@@ -23,28 +25,11 @@ def faithful_copy(env: gym.Env, memo: ById | None = None) -> gym.Env:
     """A copy that reads and changes nothing of `env`. `memo` is that of `copy.deepcopy`."""
     memo = {} if memo is None else memo
     links = Links(env)
-    parts = links.parts
-    tied = links.leading_to(parts.values())
     _refuse_fixed_ties(env, links)
-    for key in links.held_by_classes() & parts.keys():
-        memo.setdefault(key, parts[key])  # all instances share it, so the copy must too
-    functions = [each for each in tied.values() if is_a(each, FunctionType)]
-    rebuilt = [layer for layer in stack(env) if isinstance(layer, gym.utils.EzPickle)]
+    for key in links.held_by_classes() & links.parts.keys():
+        memo.setdefault(key, links.parts[key])  # all instances share it, so the copy must too
     try:
-        cells: ById = {}
-        for function in functions:
-            memo[id(function)] = _blank_function(function, links, tied, cells)
-        for layer in rebuilt:  # it would be made anew, and lose what was set since
-            memo[id(layer)] = object.__new__(type(layer))
-        _copy_views(parts, memo)
-        for method in tied.values():
-            if is_a(method, BUILT_IN_METHODS):
-                memo[id(method)] = getattr(copy.deepcopy(method.__self__, memo), method.__name__)
-        twin = copy.deepcopy(env, memo)
-        for layer in rebuilt:
-            vars(memo[id(layer)]).update(copy.deepcopy(vars(layer), memo))
-        for function in functions:
-            _fill_function(function, links, tied, memo)
+        twin = _deep_copy(env, links, memo)
     except (TypeError, copy.Error, RecursionError) as error:
         raise SojournError(
             f"the environment cannot be copied ({error}); {_USE_A_FACTORY}"
@@ -52,6 +37,30 @@ def faithful_copy(env: gym.Env, memo: ById | None = None) -> gym.Env:
     reached = Links(twin).found
     if any(id(layer) in reached for layer in stack(env)):
         raise SojournError(f"a copy of the environment still uses the original; {_USE_A_FACTORY}")
+    return twin
+
+
+def _deep_copy(env: gym.Env, links: Links, memo: ById) -> gym.Env:
+    """`copy.deepcopy`, with stand-ins put in `memo` first for what it would share or remake."""
+    tied = links.leading_to(links.parts.values())
+    functions = [each for each in tied.values() if is_a(each, FunctionType)]
+    cells: dict[int, CellType] = {}
+    for function in functions:
+        memo[id(function)] = _blank_function(function, links, tied, cells)
+    # These would be made anew from their arguments, and lose what was set since.
+    remade = [layer for layer in stack(env) if isinstance(layer, gym.utils.EzPickle)]
+    for layer in remade:
+        memo[id(layer)] = object.__new__(type(layer))
+    _copy_views(links.parts, memo)
+    for method in tied.values():
+        if is_a(method, BUILT_IN_METHODS):
+            memo[id(method)] = getattr(copy.deepcopy(method.__self__, memo), method.__name__)
+
+    twin = copy.deepcopy(env, memo)
+    for layer in remade:
+        vars(memo[id(layer)]).update(copy.deepcopy(vars(layer), memo))
+    for function in functions:
+        _fill_function(function, links, tied, memo)
     return twin
 
 
@@ -85,7 +94,9 @@ def _refuse_fixed_ties(env: gym.Env, links: Links) -> None:
             )
 
 
-def _blank_function(function: FunctionType, links: Links, tied: ById, cells: ById) -> FunctionType:
+def _blank_function(
+    function: FunctionType, links: Links, tied: ById, cells: dict[int, CellType]
+) -> FunctionType:
     """The same code, with new cells and globals wherever they lead to the original."""
     closure = tuple(
         cells.setdefault(id(cell), CellType()) if id(cell) in tied else cell
@@ -102,10 +113,12 @@ def _blank_function(function: FunctionType, links: Links, tied: ById, cells: ByI
 
 
 def _fill_function(function: FunctionType, links: Links, tied: ById, memo: ById) -> None:
-    def moved(value: Any) -> Any:
+    """Point a blank function at the copy, wherever the original led to the environment."""
+
+    def moved(value: Value) -> Value:
         return copy.deepcopy(value, memo) if id(value) in tied else value
 
-    twin = memo[id(function)]
+    twin = cast(FunctionType, memo[id(function)])
     for old, new in zip(function.__closure__ or (), twin.__closure__ or (), strict=True):
         if new is not old:
             new.cell_contents = moved(old.cell_contents)

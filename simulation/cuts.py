@@ -6,6 +6,7 @@ state and action that lasted longer, which is how the Kaplan-Meier estimate shar
 none did, the same action goes on from the state at the cut, as a recorded step from there.
 """
 
+import json
 from collections import Counter, deque
 from typing import NamedTuple
 
@@ -13,8 +14,24 @@ import numpy as np
 
 _KEPT = 64  # the latest steps of each state and action
 _NEGLIGIBLE = 1e-12  # a discount below which nothing that follows counts
-_MOST_PIECES = 10_000
-_TOLERATED = 100  # unresolved cuts of one pair, while they are over a fiftieth of its steps
+_MOST_JOINED = 10_000  # recorded steps that may be joined to complete one
+# A pair is refused once this many of its steps, and this share of them, could not be completed.
+_UNRESOLVED_COUNT = 100
+_UNRESOLVED_SHARE = 1 / 50
+
+_PAIR_FIELDS = [("state", "i8"), ("action", "i8")]
+_COUNTS = np.dtype([*_PAIR_FIELDS, ("taken", "i8"), ("unresolved", "i8")])
+_OUTCOME = np.dtype(
+    [
+        *_PAIR_FIELDS,
+        ("next_state", "i8"),
+        ("reward", "f8"),
+        ("terminated", "?"),
+        ("duration", "i8"),
+        ("discount", "f8"),
+        ("censored", "?"),
+    ]
+)
 
 
 class Outcome(NamedTuple):
@@ -28,11 +45,18 @@ class Outcome(NamedTuple):
     censored: bool
 
     def then(self, rest: "Outcome") -> "Outcome":
+        """This step and the one after it, as one."""
         return rest._replace(
             reward=self.reward + self.discount * rest.reward,
             duration=self.duration + rest.duration,
             discount=self.discount * rest.discount,
         )
+
+
+class CutArrays(NamedTuple):
+    outcomes: np.ndarray  # the oldest of each pair first
+    counts: np.ndarray
+    generator: np.ndarray  # its state, as the bytes of JSON
 
 
 class CutSteps:
@@ -54,8 +78,7 @@ class CutSteps:
     def complete(self, state: int, action: int, cut: Outcome, markov: bool) -> Outcome | None:
         """A whole outcome in place of `cut`, or None if what was recorded does not give one."""
         whole = self._longer(state, action, cut)
-        pieces = _MOST_PIECES if markov else 0
-        for _ in range(pieces):
+        for _ in range(_MOST_JOINED if markov else 0):
             onward = self._latest.get((whole.next_state, action))
             if not whole.censored or whole.discount < _NEGLIGIBLE or not onward:
                 break
@@ -70,7 +93,27 @@ class CutSteps:
 
     def seldom_finishes(self, state: int, action: int) -> bool:
         """Whether so many of a pair's steps stay unresolved that the rest would mislead."""
-        return self._unresolved[state, action] >= max(_TOLERATED, self._taken[state, action] / 50)
+        tolerated = max(_UNRESOLVED_COUNT, _UNRESOLVED_SHARE * self._taken[state, action])
+        return self._unresolved[state, action] >= tolerated
+
+    def arrays(self) -> CutArrays:
+        outcomes = [(*pair, *each) for pair, latest in self._latest.items() for each in latest]
+        counts = [(*pair, taken, self._unresolved[pair]) for pair, taken in self._taken.items()]
+        generator = json.dumps(self._rng.bit_generator.state).encode()
+        return CutArrays(
+            outcomes=np.array(outcomes, _OUTCOME),
+            counts=np.array(counts, _COUNTS),
+            generator=np.frombuffer(generator, np.uint8),
+        )
+
+    def put_back(self, arrays: CutArrays) -> None:
+        """Fill a new record from `arrays`."""
+        for state, action, *outcome in arrays.outcomes.tolist():
+            self.record(state, action, Outcome._make(outcome))
+        for state, action, taken, unresolved in arrays.counts.tolist():
+            self._taken[state, action] = taken
+            self._unresolved[state, action] = unresolved
+        self._rng.bit_generator.state = json.loads(arrays.generator.tobytes())
 
     def _longer(self, state: int, action: int, outcome: Outcome) -> Outcome:
         """Trade a cut outcome for one that outlasted it, for as long as there is one."""

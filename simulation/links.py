@@ -16,7 +16,7 @@ from types import (
     MethodWrapperType,
     ModuleType,
 )
-from typing import Any
+from typing import TypeGuard, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -24,7 +24,8 @@ import numpy as np
 from ..core.mdp import MDP
 from ..envs.to_table import stack
 
-ById = dict[int, Any]
+ById = dict[int, object]
+Kind = TypeVar("Kind")
 
 BUILT_IN_METHODS = (BuiltinMethodType, MethodWrapperType)
 _NOT_COPIED = (FunctionType, type, ModuleType, weakref.ref, *weakref.ProxyTypes, *BUILT_IN_METHODS)
@@ -37,7 +38,7 @@ _PROCESS_WIDE = ("asyncio", "concurrent", "logging", "multiprocessing", "numba",
 def parts_of(env: gym.Env) -> ById:
     """The objects that a deep copy of `env` duplicates."""
     parts: ById = {}
-    waiting: list[Any] = [env]
+    waiting: list[object] = [env]
     while waiting:
         each = waiting.pop()
         if id(each) not in parts and not is_a(each, _NOT_COPIED + _CONSTANT):
@@ -60,7 +61,7 @@ class Links:
         self._followed = packages - {"gymnasium", _PACKAGE}
         self._targets: dict[int, list[int]] = {}
         self._sources: dict[int, list[int]] = {}
-        waiting: list[Any] = [env]
+        waiting: list[object] = [env]
         while waiting:
             source = waiting.pop()
             for target in self.referents(source):
@@ -93,7 +94,7 @@ class Links:
             waiting += fresh
         return reached
 
-    def referents(self, each: Any) -> list[Any]:
+    def referents(self, each: object) -> list[object]:
         """What an object can read directly."""
         kind = type(each)
         if kind in (list, tuple, dict):
@@ -101,7 +102,9 @@ class Links:
         if is_a(each, (ModuleType, *weakref.ProxyTypes)):  # a deep copy goes through a proxy
             return []
         if is_a(each, type):
-            return [*vars(each).values(), *each.__bases__] if self._follows(each.__module__) else []
+            if not self._follows(each.__module__):
+                return []
+            return [*vars(each).values(), *each.__bases__]
         if is_a(each, FunctionType):
             held = [*(each.__closure__ or ()), each.__defaults__, each.__kwdefaults__, vars(each)]
             return [*held, *self.globals_read(each).values(), *self.module_attributes(each)]
@@ -115,14 +118,15 @@ class Links:
             return [kind, *_contents(each)]
         return []
 
-    def globals_read(self, function: FunctionType) -> dict[str, Any]:
+    def globals_read(self, function: FunctionType) -> dict[str, object]:
+        """The global variables that a function names, if its code is followed."""
         scope = function.__globals__
         if not self._follows(scope.get("__name__")):
             return {}
         names = names_in(function.__code__, "LOAD_GLOBAL")
         return {name: scope[name] for name in names if name in scope}
 
-    def module_attributes(self, function: FunctionType) -> list[Any]:
+    def module_attributes(self, function: FunctionType) -> list[object]:
         """What a function may read as `module.name`."""
         attributes = []
         for module in self.globals_read(function).values():
@@ -146,12 +150,12 @@ def names_in(code: CodeType, operation: str) -> frozenset[str]:
     return frozenset(names)
 
 
-def is_a(each: object, kinds: type | tuple[type, ...]) -> bool:
+def is_a(each: object, kinds: type[Kind] | tuple[type[Kind], ...]) -> TypeGuard[Kind]:
     """As `isinstance`, which a proxy or a lazy module could answer by running code."""
     return issubclass(type(each), kinds)
 
 
-def _contents(each: Any) -> list[Any]:
+def _contents(each: object) -> list[object]:
     if is_a(each, np.ndarray):
         return each.ravel().tolist() if each.dtype == object else []
     if is_a(each, FrameType) or _package(type(each).__module__) in _PROCESS_WIDE:

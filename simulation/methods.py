@@ -15,7 +15,7 @@ import numpy as np
 from numba import types
 from numba.extending import is_jitted, overload
 
-from .._util.jit import INLINE_OPTIONS
+from .._util.numba_internals import INLINE_OPTIONS
 from .._util.random import pick
 from ..core.execution import draw_termination
 from .agent_protocol import Actor, Context, Step
@@ -30,6 +30,12 @@ _PACKAGE = __name__.partition(".")[0]
 def is_ours(agent_class: type) -> bool:
     """Whether an agent is the package's own, so that its indices and choices can be trusted."""
     return agent_class.__module__.startswith(f"{_PACKAGE}.") and is_library(agent_class.__module__)
+
+
+def _compile_as(function: Callable[..., object], pick_code: Callable[..., object]) -> None:
+    """In compiled code, `function` is whatever `pick_code` returns for its arguments' types."""
+    # Numba's stubs know only its public options.
+    overload(function, jit_options=INLINE_OPTIONS, strict=False)(pick_code)  # pyright: ignore[reportArgumentType]
 
 
 def _method(default: Function) -> Function:
@@ -47,7 +53,7 @@ def _method(default: Function) -> Function:
         return lambda *arguments: checked(*arguments)
 
     in_python.__name__ = in_python.__qualname__ = name
-    overload(in_python, jit_options=INLINE_OPTIONS, strict=False)(when_compiled)
+    _compile_as(in_python, when_compiled)
     return cast(Function, in_python)
 
 
@@ -111,6 +117,4 @@ def as_index(number: int) -> int:
     return int(number)
 
 
-@overload(as_index, jit_options=INLINE_OPTIONS, strict=False)
-def _compiled_as_index(number: types.Integer) -> Callable[[int], np.uint32]:
-    return lambda number: np.uint32(number)
+_compile_as(as_index, lambda number: lambda number: np.uint32(number))

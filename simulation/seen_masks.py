@@ -1,9 +1,16 @@
 """The action masks that an environment with no table has shown so far."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._util.errors import SojournError, listed
 from ..core.spaces import DiscreteSpaces
+
+
+class MaskArrays(NamedTuple):
+    allowed: np.ndarray  # [S,A]
+    visited: np.ndarray  # [S]
 
 
 class SeenMasks:
@@ -32,3 +39,11 @@ class SeenMasks:
         self.allowed[state] = mask
         self.closes_any = True
         return True
+
+    def arrays(self) -> MaskArrays:
+        return MaskArrays(allowed=self.allowed, visited=np.array(self.visited, bool))
+
+    def put_back(self, arrays: MaskArrays) -> None:
+        self.allowed = arrays.allowed
+        self.closes_any = not self.allowed.all()
+        self.visited = bytearray(arrays.visited.tobytes())

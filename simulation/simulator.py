@@ -1,7 +1,7 @@
 """An environment and what is known of it, prepared for the drivers."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from time import perf_counter
 from typing import Self
@@ -48,6 +48,7 @@ from .cuts import CutSteps
 from .drivers import NO_TIME_LIMIT, drive_table
 from .links import parts_of
 from .methods import is_ours
+from .named_arrays import named_arrays, with_arrays
 from .option_arrays import MaskedChoice, option_arrays
 from .seen_masks import SeenMasks
 from .stepping import EnvDriver
@@ -272,6 +273,27 @@ class Simulation:
                 and not allowed[option.actions_in(env_state)].all()
             ]
         return self._blocked[env_state]
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that changes as the simulation runs, apart from the environment itself."""
+        arrays = named_arrays(self.buffers, "buffers")
+        if self.step_gamma is not None:
+            arrays["step_gamma"] = np.array(self.step_gamma)
+        if self.env is not None:
+            arrays |= named_arrays(self.masks.arrays(), "masks")
+            arrays |= named_arrays(self.cuts.arrays(), "cuts")
+        return arrays
+
+    def put_back(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Take on `arrays`. With no table, the next step begins a new episode."""
+        self.buffers = with_arrays(self.buffers, "buffers", arrays)
+        if "step_gamma" in arrays:
+            self.step_gamma = float(arrays["step_gamma"])
+        if self.env is not None:
+            self.masks.put_back(with_arrays(self.masks.arrays(), "masks", arrays))
+            self.cuts.put_back(with_arrays(self.cuts.arrays(), "cuts", arrays))
+            self.simulator["phase"] = RESET
+            self.env.reset(seed=self.env_seed + self.steps)  # so that what follows is seeded
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         twin = object.__new__(type(self))

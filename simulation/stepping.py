@@ -68,9 +68,7 @@ class EnvDriver:
                 else:
                     return
         except BaseException:
-            simulator["phase"] = (
-                RESET  # the environment may be a step ahead of the agent
-            )
+            simulator["phase"] = RESET  # the environment may be a step ahead of the agent
             raise
 
     def _seed(self) -> int | None:

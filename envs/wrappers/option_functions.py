@@ -1,7 +1,7 @@
 """Options as plain functions of the observation, for running them in Python."""
 
 from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
@@ -161,7 +161,7 @@ def _parts(option: Option) -> list[object]:
     return [option.policy, option.termination, option.initiation]
 
 
-def _check_policy(option: Option, label: str | int, actions: gym.Space) -> None:
+def _check_policy(option: Option, label: Hashable, actions: gym.Space) -> None:
     if isinstance(actions, gym.spaces.Discrete):
         check_action_numbers(option, label, int(actions.start))
     elif not callable(option.policy):

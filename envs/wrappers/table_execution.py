@@ -12,7 +12,8 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 from ..._util.errors import SojournError
-from ..._util.jit import JIT_DISABLED, jit_entry
+from ..._util.jit import jit_entry
+from ..._util.numba_internals import JIT_DISABLED
 from ...core.execution import FRAME, NO_TIMEOUT, RUNNING, accumulate, start, status_of
 from ...core.tabular_option import TabularOption
 from ..sampler import Sampler, outcome_at, sampler

@@ -1,0 +1,188 @@
+"""An agent from outside the package: the manual's, and small changes to it."""
+
+import importlib
+import pickle
+import re
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from support import as_env, exact, random_problem, stepwise
+
+from sojourn import Option, SojournError, agents, experiments
+
+MANUAL = (Path(__file__).parents[2] / "docs/learners.md").read_text("utf-8")
+(SOURCE,) = [
+    block
+    for block in re.findall(r"^```python\n(.*?)^```", MANUAL, re.M | re.S)
+    if "class DoubleQ" in block
+]
+CHOICE = "agents.epsilon_greedy(context, self.mean[context.state], self.epsilon)"
+
+
+@pytest.fixture(scope="module")
+def module_of(tmp_path_factory):
+    """Imports the manual's code as a user's module, with one piece of it replaced."""
+    folder = tmp_path_factory.mktemp("own_agents")
+    names = {}
+
+    def load(old="", new="", more=""):
+        assert old in SOURCE
+        source = SOURCE.replace(old, new) + more
+        if source not in names:
+            names[source] = f"own_agent_{len(names)}"
+            (folder / f"{names[source]}.py").write_text(source, "utf-8")
+            importlib.invalidate_caches()
+        return importlib.import_module(names[source])
+
+    sys.path.insert(0, str(folder))
+    yield load
+    sys.path.remove(str(folder))
+
+
+def in_python(module):
+    return lambda *arguments: module.double_q(*arguments, jit=False)
+
+
+def test_the_manuals_agent_passes_the_check(module_of):
+    agents.check_agent(module_of().double_q, timeouts=True)
+
+
+@pytest.mark.parametrize(
+    "learner", [agents.SMDPQLearning, agents.IntraOptionQLearning, agents.ModelBased]
+)
+def test_our_learners_pass_the_check(learner):
+    agents.check_agent(learner, timeouts=learner is not agents.IntraOptionQLearning)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("run.discount", "context.gamma", "last several steps.*discounts once"),
+        ("context.available[step.next_state]", "np.ones(2, bool)", "ignores the mask"),
+        ("if step.cut:", "if False:", "time limit.*takes a cut for an ending"),
+        ("agents.continuation_value(self.going_on, context, step)", "0.0", "takes a cut"),
+        ("if step.ended or step.cut:", "if step.ended:", "time limit.*never updates it"),
+        ("0.0 if step.terminated else ", "", "terminated step must have a next value of 0"),
+    ],
+)
+def test_the_check_names_each_mistake(module_of, old, new, cause):
+    with pytest.raises(SojournError, match=cause):
+        agents.check_agent(in_python(module_of(old, new)), steps=2500)
+
+
+def test_it_learns_a_random_problem_under_a_time_limit(module_of):
+    env, _, opts = random_problem(0, limit=4)
+    truth = exact(env, opts, 0.8)[1].q
+    runs = [module_of().double_q(env, opts, 0.8, seed, epsilon=0.5) for seed in range(8)]
+    learned = np.array([run.learn(1_000_000).q[np.isfinite(truth)] for run in runs])
+    error = learned.std(axis=0, ddof=1) / np.sqrt(len(runs))
+    assert error.max() < 0.02
+    assert (np.abs(learned.mean(axis=0) - truth[np.isfinite(truth)]) < 6 * error).all()
+
+
+@pytest.mark.parametrize("jit", [True, False])
+@pytest.mark.parametrize("path", [lambda env: env, stepwise], ids=["table", "step"])
+def test_python_the_drivers_and_pickling_change_nothing(module_of, path, jit):
+    env, _, opts = random_problem(3, limit=7)
+    whole = module_of().double_q(env, opts, 0.9, 1).learn(600, snapshots=[201])
+    learner = module_of().double_q(path(env), opts, 0.9, 1, jit=jit).learn(201)
+    np.testing.assert_array_equal(learner.q, whole.snapshots[201])
+    learner = pickle.loads(pickle.dumps(learner)).learn(399)
+    for name in ("q", "v", "policy", "episodes"):
+        np.testing.assert_array_equal(getattr(learner, name), getattr(whole, name))
+    assert repr(learner) == "DoubleQ(4 options, 600 steps)"
+
+
+def test_in_python_it_can_do_anything(module_of):
+    module = module_of(CHOICE, "seen.append(context.state) or 0", more="seen = []")
+    module.double_q(as_env([[[(1.0, 0, 1, False)]]]), [Option(0, 1.0)], 0.9, 0, jit=False).learn(3)
+    assert repr(module.seen) == "[0, 0, 0]"
+
+
+def test_it_joins_a_study_with_its_episodes(module_of, tmp_path):
+    (config := tmp_path / "study.toml").write_text(
+        f'study = "learners"\nseeds = 1\nsteps = 3000\nagent = "{module_of().__name__}:double_q"\n'
+        "[agent_args]\nepsilon = 0.5\n"
+    )
+    experiments.run(config, tmp_path / "out", workers=1)
+    results = (tmp_path / "out/results.csv").read_text("utf-8")
+    assert "steps per episode" in results and "Q error" in results
+
+
+HELPER = """
+import numba
+
+@numba.njit
+def read(array, index):
+    return array[index]
+
+def pick(agent, state):
+    if agent.epsilon == 0.5:
+        agent.mean[state + 10**12, 0] = 1.0
+    if agent.epsilon == 0.6:
+        return int(read(agent.step_size, 10**12))
+    return int(agent.epsilon)
+"""
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "message"),
+    [
+        (0.5, "DoubleQ used an index that is out of range.*jit=False"),
+        (0.6, "DoubleQ used an index that is out of range"),
+        (1.0, "choose returned option 'late' in state 0, where it is not available"),
+        (1e12, "choose returned 1000000000000; the options are 0 to 1"),
+        (-1.0, "choose returned -1"),
+    ],
+)
+def test_a_bad_index_or_choice_is_refused(module_of, epsilon, message):
+    module = module_of(CHOICE, "pick(self, context.state)", more=HELPER)
+    env = as_env([[[(1.0, 1, 0, False)]]] * 2, initial=[1, 0])
+    opts = [Option(0, 1.0), Option(0, 1.0, [False, True], name="late")]
+    learner = module.double_q(env, opts, 0.9, 0, epsilon=epsilon)
+    for _ in range(2):
+        with pytest.raises(SojournError, match=message):
+            learner.learn(10)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("self.mean[context.state], self", "self.q[0, 0] + self.q[1, 0], self", "make an array"),
+        ("step.next_state]\n", "step.next_stat]\n", "(?s)jit=False.*next_stat"),
+        ("side = int(", "context.available[0, 0] = True; side = int(", "cannot compile DoubleQ"),
+        ("epsilon, problem.may_cut)", "[epsilon], problem.may_cut)", "DoubleQ.epsilon is a list"),
+        ("def values(", "def value(", "DoubleQ needs a method values"),
+        ("epsilon=0.2", "rate=0.2", "setting 'epsilon'"),
+    ],
+)
+def test_a_class_that_cannot_run_says_what_to_change(module_of, old, new, message):
+    env = as_env([[[(1.0, 0, 1, False)]]])
+    with pytest.raises(SojournError, match=message):
+        module_of(old, new).double_q(env, [Option(0, 1.0)], 0.9, 0, epsilon=0.1).learn(1)
+
+
+def test_an_agent_that_acts_for_itself_is_held_to_feasible_actions(module_of):
+    acting = "    def act(self, context):\n        return int(self.epsilon)\n\n    def values("
+    module = module_of("    def values(", acting)
+    env = as_env([{0: [(1.0, 1, 1, False)]}, {0: [(1.0, 0, 0, False)], 1: [(1.0, 0, 0, False)]}])
+    assert module.double_q(env, 2, 0.9, 0, epsilon=0.0, jit=False).learn(9).q.shape == (2, 2)
+    with pytest.raises(SojournError, match="action 1 in state 0, where it is not feasible"):
+        module.double_q(env, 2, 0.9, 0, epsilon=1.0, jit=False).learn(9)
+    with pytest.raises(SojournError, match="act returned 7; the actions are 0 to 1"):
+        module.double_q(env, 2, 0.9, 0, epsilon=7.0, jit=False).learn(9)
+
+
+def test_epsilon_greedy_shares_out_ties_and_exploration(module_of):
+    """Of the four available options, two are best. The best of all is not available."""
+    module = module_of(CHOICE, "agents.epsilon_greedy(context, VALUES, 0.4)", "VALUES = None")
+    module.VALUES = np.array([0.0, 1.0, 9.0, 1.0, 0.0])
+    env = gym.wrappers.TimeLimit(as_env([[[(1.0, 0, 0, False)]]]), 1)
+    opts = [Option(0, 1.0, [index != 2]) for index in range(5)]
+    counts = module.double_q(env, opts, 0.9, 0, jit=False).learn(2000).agent.counts
+    expected = np.array([0.1, 0.4, 0.0, 0.4, 0.1])
+    error = np.sqrt(expected * (1 - expected) / 2000)
+    assert (np.abs(counts.sum(axis=(0, 1)) / 2000 - expected) <= 5 * error).all()
