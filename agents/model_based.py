@@ -5,6 +5,7 @@ has the rule and its reasons. The `q` that it reports is the exact solution of t
 with no optimism in it.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol, Self
@@ -187,24 +188,26 @@ def _back_up(agent: ModelBasedAgent, context: Context, state: int) -> int:
     visits = 1.0
     for pair in pairs:
         visits += pair.tries
+    log_visits = math.log(visits)
 
     work = len(pairs)
     for action in range(len(pairs)):
         tries = pairs[action].tries
-        radius = confidence_radius(agent.optimism, visits, tries) if tries else 0.0
+        radius = confidence_radius(agent.optimism, log_visits, tries) if tries else 0.0
         unseen = unseen_probability(tries)
         for place in range(spans[action, 0], spans[action, 1]):
             entry = agent.consistent.entries[place]
-            for row in range(first_row[entry.option], first_row[entry.option + 1]):
+            option = entry.option
+            for row in range(first_row[option], first_row[np.uint64(option + 1)]):
                 value = ceiling
                 if tries:
-                    steps_run = int(row - first_row[entry.option]) + 1
+                    steps_run = int(row - first_row[option]) + 1
                     total, n_outcomes = _total_target(
-                        agent, context, pairs[action].first, entry.option, steps_run
+                        agent, context, pairs[action].first, option, steps_run
                     )
                     value = optimistic_value(total, tries, best_seen, radius, ceiling, unseen)
                     work += n_outcomes
-                agent.new_values[row] += entry.probability * value
+                agent.new_values[np.uint64(row)] += entry.probability * value
     _store_new_values(agent, state)
     return work
 

@@ -198,7 +198,7 @@ def natural_policy_step(preference: float, advantage: float, step_size: float) -
 
 
 @jit_also
-def confidence_radius(optimism: float, visits: float, tries: float) -> float:
+def confidence_radius(optimism: float, log_visits: float, tries: float) -> float:
     """c √(log N / n), at most 1: how far a mean may be wrong, as a share of the outcomes' range.
 
     By Hoeffding's inequality, the mean of n independent outcomes falls short of its expectation by
@@ -209,8 +209,8 @@ def confidence_radius(optimism: float, visits: float, tries: float) -> float:
     ----------
     optimism : float
         c.
-    visits : float
-        N: one more than the tries of all the state's actions.
+    log_visits : float
+        log N, where N is one more than the tries of all the state's actions.
     tries : float
         n: the tries of this action, which are at least 1.
 
@@ -218,7 +218,7 @@ def confidence_radius(optimism: float, visits: float, tries: float) -> float:
     -------
     float
     """
-    return min(1.0, optimism * math.sqrt(math.log(visits)) / math.sqrt(tries))
+    return min(1.0, optimism * math.sqrt(log_visits) / math.sqrt(tries))
 
 
 @jit_also

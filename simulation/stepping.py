@@ -99,7 +99,9 @@ class EnvDriver:
         state_of = self.state_of
         next_action = self.next_action
         until = self.until
+        state_label = self._state_label
         seen = self.simulation.masks
+        visited = seen.visited
         first_action = self.simulation.env_spaces.first_action
         gamma = self.simulation.gamma
         always_read = self.masks.source is not None or self.durations.timer is not None
@@ -110,14 +112,14 @@ class EnvDriver:
                 raise self._infeasible(self._option(), action, self._env_state())
             observation, paid, terminated, truncated, info = step(action + first_action)
             state = state_of(observation)
-            reward = reward_value(paid, self._state_label)
+            reward = reward_value(paid, state_label)
             terminated = bool(terminated)
             truncated = bool(truncated)
             if always_read or (info and not _KEYS_TO_READ.isdisjoint(info)):
                 action = self._read_info(action, state, reward, terminated, truncated, info or {})
                 continue
             if not terminated:
-                seen.visited[state] = True
+                visited[state] = True
                 if seen.closes_any:
                     self._check_going_on(action, state, duration=1)
             action = next_action(

@@ -71,8 +71,8 @@ def test_the_fisher_matrix_turns_the_natural_step_into_the_gradient():
 
 
 def test_confidence_radius():
-    assert equations.confidence_radius(0.5, visits=math.e**4, tries=16) == pytest.approx(0.25)
-    assert equations.confidence_radius(0.5, visits=math.e**16, tries=1) == 1.0
+    assert equations.confidence_radius(0.5, log_visits=4, tries=16) == pytest.approx(0.25)
+    assert equations.confidence_radius(0.5, log_visits=16, tries=1) == 1.0
 
 
 def test_unseen_probability():
