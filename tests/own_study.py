@@ -3,6 +3,7 @@
 import os
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -61,6 +62,27 @@ class Stubborn:
 
     def learn(self, steps):
         """It learns nothing, and returns nothing."""
+
+
+class OneOption(NamedTuple):
+    """Only an update rule, which a study has to put in a `Learner`."""
+
+    option: int
+
+    @classmethod
+    def create(cls, problem, option=0):
+        return cls(option)
+
+    def choose(self, context):
+        return self.option
+
+    def observe(self, context, step):
+        pass
+
+    def values(self, problem):
+        q = np.zeros(problem.available.shape)
+        q[:, self.option] = 1
+        return q
 
 
 def huge_action():

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import assert_mean, dense, flat_values, linear_program
 
-from sojourn import Option, SojournError, agents, experiments
+from sojourn import Option, SojournError, agents, envs, experiments, options
 from sojourn.cli.commands import main
 from sojourn.experiments.measures import rows_where, values_of
 from sojourn.experiments.running.settings import full_settings, starting_file
@@ -106,6 +106,16 @@ def test_learners_trains_with_the_seed_and_steps_that_it_reports(lake_q):
     error = np.nanmean(np.abs(agent.q - lake_q))
     assert value_of(rows, "Q error", steps=5000) == pytest.approx(error)
     assert value_of(rows, "steps per episode", episode=1) == agent.episodes["steps"][0]
+
+
+def test_learners_runs_an_agent_that_is_only_an_update_rule():
+    """Going left from the start takes two steps to the goal."""
+    left = [option.name for option in options.primitives(envs.GridWorld("G.S"))].index("left")
+    settings = IN_A_CORRIDOR | {"options": "primitives", "steps": 300}
+    arguments = {"option": left, "jit": False}
+    rows = run("learners", agent="own_study:OneOption", agent_args=arguments, **settings)
+    assert value_of(rows, "regret") == pytest.approx(0, abs=1e-9)
+    assert set(values_of(rows, "steps per episode")) == {2}
 
 
 def test_an_agent_that_cannot_be_called_is_refused():
