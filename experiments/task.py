@@ -141,7 +141,7 @@ def make_agent(
     """The learner that a setting names. `overrides` replace keys of its `agent_args`."""
     make: Callable[..., object] = find_callable("agent", setting.agent, AGENTS)
     env = task_of(setting).env
-    keywords = setting.agent_args | overrides
+    keywords: Keywords = {**setting.agent_args, **overrides}
     if make is agents.OptionCritic:  # it learns options of its own
         n_options = keywords.pop("n_options", _OPTION_CRITIC_OPTIONS)
         return AGENTS["option-critic"](env, n_options, setting.gamma, seed, **keywords)

@@ -51,7 +51,7 @@ def once(setting: Settings) -> list[Row]:
     # Q(k + 1) − Q(k) = γ^k (rate − (1 − γ) E[V(exit)]), whose sign is the same for every k.
     counted_pairs = model.available & np.expand_dims(has_choice, axis=1)
     is_rising = rate > (1 - gamma) * exit_value + _ROUNDING
-    rows = measured({"share rising": is_rising[counted_pairs].mean()})
+    rows = measured({"share rising": np.mean(is_rising, where=counted_pairs)})
 
     for duration in checkpoints(1, setting.longest, _DURATIONS_TRIED):
         reward = rate * discounted_time(np.array(duration), gamma)
