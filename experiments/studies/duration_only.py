@@ -60,7 +60,8 @@ def once(setting: Settings) -> list[Row]:
         best = _highest(terms["total"], model.available)
         for name in ("reward", "continuation"):
             agrees = (_highest(terms[name], model.available) & best).any(axis=1)
-            rows += measured({f"ranked by {name}": agrees[has_choice].mean()}, duration=duration)
+            share = np.mean(agrees, where=has_choice)
+            rows += measured({f"ranked by {name}": share}, duration=duration)
         for option in options_shown:
             rows += measured(
                 {name: term[state, option] for name, term in terms.items()},
