@@ -28,6 +28,7 @@ from ..estimators.certainty_equivalence import fitted_option_model
 from ..planners.infinite_horizon import solve
 from ..planners.interruption import solve_tabular_interrupted
 from ..simulation.agent_protocol import Context, Problem, Step
+from ..simulation.methods import as_index
 from ..simulation.simulator import EnvSource
 from .consistent_options import ConsistentOptions, consistent_options
 from .continuation import ContinuationValues, continuation_table, q_continue, value_on_arrival
@@ -136,7 +137,7 @@ class ModelBasedAgent(NamedTuple):
         while planner.work_left > 0:
             planner.work_left -= _back_up(self, context, state)
             planner.turn = (planner.turn or planner.n_visited) - 1
-            state = self.visited[planner.turn]
+            state = as_index(self.visited[planner.turn])
 
     def values(self, problem: Problem) -> np.ndarray:
         counts = self.counts.transition_counts()

@@ -1,9 +1,11 @@
 """A driver made ready for one agent: compiled, or in plain Python."""
 
 import re
+import textwrap
 from collections.abc import Callable
 from functools import cache, partial
 from numbers import Number
+from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
 import numba
@@ -12,7 +14,7 @@ from numba.core.dispatcher import Dispatcher
 
 from .._util.errors import SojournError
 from .._util.jit import jit_entry, with_attributes
-from .._util.numba_internals import JIT_DISABLED
+from .._util.numba_internals import INLINE_OPTIONS, JIT_DISABLED
 from .agent_protocol import Actor, OptionArrays
 from .buffers import RESET, SimulationBuffers
 from .methods import is_ours
@@ -22,6 +24,7 @@ Result = TypeVar("Result")
 
 _IN_PYTHON = "pass jit=False to run it in plain Python"
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_PIPELINE = re.compile(r"Failed in nopython mode pipeline \(.*?\)")
 
 
 def bind(
@@ -30,15 +33,18 @@ def bind(
     buffers: SimulationBuffers,
     jit: bool,
     example: tuple[object, ...],
+    called_once: bool = False,
 ) -> Callable[Arguments, Result]:
     """`driver` with its first two arguments given. The rest must have the types of `example`.
 
-    The result calls the machine code directly. Working out an agent's type at every call would
-    cost more than a step.
+    Unless it is `called_once`, the result calls the machine code directly. That is slower to set
+    up, but working out an agent's type at every call would cost more than a step.
     """
     if JIT_DISABLED:
         return partial(jit_entry(driver), agent, buffers)
     if jit and is_ours(type(agent)):
+        if called_once:
+            return partial(_dispatcher(driver, type(agent)), agent, buffers)
         return partial(_compile(driver, (agent, buffers, *example)), agent, buffers)
     buffers = _with_read_only_tables(buffers)
     if not jit:
@@ -63,7 +69,10 @@ def _compile(
 def _dispatcher(driver: Callable[..., object], agent_class: type) -> Dispatcher:
     """The cache on disk cannot see changes to a user's agent, so those are not kept there."""
     entry = jit_entry(driver, variant=agent_class.__name__, cached=is_ours(agent_class))
-    return cast(Dispatcher, entry)
+    dispatcher = cast(Dispatcher, entry)
+    # A driver allocates nothing, and counting references to its arrays costs a third of a call.
+    dispatcher.targetoptions.update(INLINE_OPTIONS)
+    return dispatcher
 
 
 def _in_python(
@@ -126,20 +135,23 @@ def _check_fields(name: str, value: object) -> None:
         )
 
 
-def _cannot_compile(agent_class: type, error: Exception) -> SojournError:
+def _cannot_compile(agent_class: type[Actor], error: Exception) -> SojournError:
     return SojournError(
         f"Numba cannot compile {agent_class.__name__}. Its compiled methods may loop, do "
         "arithmetic, read and write entries of the agent's arrays, and call plain functions. They "
         "may not make an array or a list (as `a + b` on arrays does), assign to a field, or call "
         f"another method, and `choose` must return an int. Change that, or {_IN_PYTHON}.\n\n"
-        f"Numba says: {_first_cause(error)}"
+        f"Numba says: {_first_cause(error, agent_class)}"
     )
 
 
-def _first_cause(error: Exception) -> str:
-    """Numba repeats an error for each caller. This is the innermost, down to its line of source."""
+def _first_cause(error: Exception, agent_class: type[Actor]) -> str:
+    """Numba repeats an error for each caller. This is the innermost, and the user's line."""
     text = _TERMINAL_COLOURS.sub("", str(error))
-    to_first_source = re.match(r'.*?File "[^\n]*(\n[^\n]*){0,4}', text, re.DOTALL)
-    if to_first_source is not None:
-        text = to_first_source[0]
-    return text.rpartition("Failed in nopython mode pipeline")[2].strip()
+    innermost = _PIPELINE.split(text)[-1].strip().partition("\n")[0]
+    cause = textwrap.shorten(
+        innermost.replace("NRT required but not enabled", "an array is made"), 200
+    )
+    file = agent_class.observe.__code__.co_filename
+    line = re.search(rf"{re.escape(Path(file).name)}(?:\", line | \()(\d+)", text)
+    return cause if line is None else f"{cause}, at line {line[1]} of {file}"

@@ -57,7 +57,7 @@ class Links:
     def __init__(self, env: gym.Env) -> None:
         self.parts = parts_of(env)
         self.found: ById = {id(env): env}
-        packages = {_package(type(layer).__module__) for layer in stack(env)}
+        packages = {package_of(type(layer).__module__) for layer in stack(env)}
         self._followed = packages - {"gymnasium", _PACKAGE}
         self._targets: dict[int, list[int]] = {}
         self._sources: dict[int, list[int]] = {}
@@ -112,7 +112,7 @@ class Links:
             return [each.__self__]
         if is_a(each, weakref.ref):
             return [each()]
-        is_standard = _package(kind.__module__) in sys.stdlib_module_names
+        is_standard = package_of(kind.__module__) in sys.stdlib_module_names
         is_ours = id(each) in self.parts or is_a(each, (gym.Env, np.ndarray))
         if is_ours or is_standard or self._follows(kind.__module__):
             return [kind, *_contents(each)]
@@ -137,7 +137,7 @@ class Links:
         return attributes
 
     def _follows(self, module: object) -> bool:
-        return _package(module) in self._followed or not is_library(str(module))
+        return package_of(module) in self._followed or not is_library(str(module))
 
 
 @lru_cache(maxsize=4096)
@@ -158,19 +158,19 @@ def is_a(each: object, kinds: type[Kind] | tuple[type[Kind], ...]) -> TypeGuard[
 def _contents(each: object) -> list[object]:
     if is_a(each, np.ndarray):
         return each.ravel().tolist() if each.dtype == object else []
-    if is_a(each, FrameType) or _package(type(each).__module__) in _PROCESS_WIDE:
+    if is_a(each, FrameType) or package_of(type(each).__module__) in _PROCESS_WIDE:
         return []
     return gc.get_referents(each)
 
 
-def _package(module: object) -> str:
+def package_of(module: object) -> str:
     return str(module).partition(".")[0]
 
 
 @lru_cache(maxsize=4096)
 def is_library(module: str) -> bool:
     """Whether a module is ours, Python's or an installed package's."""
-    package = _package(module)
+    package = package_of(module)
     if package in (_PACKAGE, "gymnasium"):
         return ".tests." not in module
     file = getattr(sys.modules.get(package), "__file__", None)

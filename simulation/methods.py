@@ -8,7 +8,7 @@ compiled with every index checked.
 from collections.abc import Callable
 from functools import cache
 from types import FunctionType
-from typing import TypeVar, cast
+from typing import SupportsInt, TypeVar, cast
 
 import numba
 import numpy as np
@@ -19,12 +19,12 @@ from .._util.numba_internals import INLINE_OPTIONS
 from .._util.random import pick
 from ..core.execution import draw_termination
 from .agent_protocol import Actor, Context, Step
-from .links import is_library, names_in
+from .links import is_library, names_in, package_of
 from .option_arrays import beta_of
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-_PACKAGE = __name__.partition(".")[0]
+_PACKAGE = package_of(__name__)
 
 
 def is_ours(agent_class: type) -> bool:
@@ -73,9 +73,12 @@ def _compile_checked(
         function.__code__, scope, function.__name__, function.__defaults__, function.__closure__
     )
     compiled[function] = numba.njit(**INLINE_OPTIONS, boundscheck=True)(twin)
+    package = package_of(function.__module__)
     for name in names_in(function.__code__, "LOAD_GLOBAL") & scope.keys():
         helper = scope[name].py_func if is_jitted(scope[name]) else scope[name]
-        if isinstance(helper, FunctionType) and not is_library(helper.__module__):
+        if not isinstance(helper, FunctionType):
+            continue
+        if package_of(helper.__module__) == package or not is_library(helper.__module__):
             scope[name] = _compile_checked(helper, compiled)
     return compiled[function]
 
@@ -112,7 +115,7 @@ def interrupts(agent: Actor, context: Context, state: int) -> bool:
     return False
 
 
-def as_index(number: int) -> int:
+def as_index(number: SupportsInt) -> int:
     """A plain `int`. Compiled, it is unsigned, which spares Numba's test for a negative index."""
     return int(number)
 

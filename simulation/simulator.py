@@ -206,7 +206,8 @@ class Simulation:
             EnvDriver(self, agent, until).drive()
             return
         limit = int(self.time_limit or NO_TIME_LIMIT)
-        drive = bind(drive_table, agent, self.buffers, self.jit, example=(self.table, limit, until))
+        example = self.table, limit, until
+        drive = bind(drive_table, agent, self.buffers, self.jit, example, called_once=True)
         drive(self.table, limit, until)
 
     def _make_room_for_episodes(self) -> None:
