@@ -15,7 +15,7 @@ from .._util.validation import check_number
 from ..equations.learning import arrival_value, interrupted_arrival_value, smdp_target
 from ..simulation.agent_protocol import Context, OptionArrays, Problem, Step
 from ..simulation.option_arrays import beta_of
-from .q_table import ESTIMATE, counted_update
+from .q_table import ESTIMATE, QTable, counted_update, draw_interruption
 from .schedules import DEFAULT_STEP_SIZE, Schedule, schedule_table
 
 MAX_VALUES = 200_000_000
@@ -136,6 +136,15 @@ def q_continue(values: ContinuationValues, state: int, option: int, steps_run: i
     last_row = values.first_row[np.uint64(option + 1)] - 1
     row = min(values.first_row[option] + steps_run, last_row)
     return values.q[np.uint64(row), state].value
+
+
+@jit_also
+def interrupts_running(
+    values: ContinuationValues, table: QTable, context: Context, state: int
+) -> bool:
+    """Whether to stop the running option on reaching `state`."""
+    q = q_continue(values, state, context.execution.option, context.execution.duration)
+    return draw_interruption(table, context, state, q)
 
 
 @jit_also

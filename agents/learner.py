@@ -72,7 +72,7 @@ class Learner:
     ...             self.sums[0] += context.execution.reward
     ...             self.sums[1] += 1
     ...     def values(self, problem):
-    ...         return [[self.sums[0] / self.sums[1]]]
+    ...         return np.full((1, 1), self.sums[0] / self.sums[1])
     >>> env = envs.TabularEnv(MDP.from_table([[[(1.0, 0, 1.0, False)]]]))
     >>> Learner(Average, env, [Option(0, 0.0, timeout=3)], 0.5, seed=0, jit=False).learn(9).q
     array([[1.75]])

@@ -31,14 +31,18 @@ from ..simulation.agent_protocol import Context, Problem, Step
 from ..simulation.methods import as_index
 from ..simulation.simulator import EnvSource
 from .consistent_options import ConsistentOptions, consistent_options
-from .continuation import ContinuationValues, continuation_table, q_continue, value_on_arrival
+from .continuation import (
+    ContinuationValues,
+    continuation_table,
+    interrupts_running,
+    value_on_arrival,
+)
 from .learner import Learner
 from .outcome_counts import END, OutcomeCounts, count_step, outcome_counts
 from .q_table import (
     QTable,
     best_value,
     choose_epsilon_greedy,
-    draw_interruption,
     has_option,
     q_table,
     set_value,
@@ -119,11 +123,7 @@ class ModelBasedAgent(NamedTuple):
         return choose_epsilon_greedy(self.table, context)
 
     def interrupts(self, context: Context, state: int) -> bool:
-        if not self.interrupt:
-            return False
-        execution = context.execution
-        q = q_continue(self.continuation, state, execution.option, execution.duration)
-        return draw_interruption(self.table, context, state, q)
+        return self.interrupt and interrupts_running(self.continuation, self.table, context, state)
 
     def observe(self, context: Context, step: Step) -> None:
         count_step(self.counts, step, context.gamma)

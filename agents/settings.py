@@ -38,8 +38,9 @@ def with_shared_settings(learner_class: LearnerClass) -> LearnerClass:
     docstring = inspect.cleandoc(learner_class.__doc__ or "")  # empty under python -OO
     before, _, rest = docstring.partition(_HEADING)
     own_section, _, after = rest.partition("\n\n")
-    own_entries = re.split(r"\n(?=\S)", own_section)
-    entries = _DESCRIPTIONS | {entry.split(" :")[0].strip("*"): entry for entry in own_entries}
+    entries = dict(_DESCRIPTIONS)
+    for entry in re.finditer(r"^\**(\w+).*(\n .*)*", own_section, re.MULTILINE):
+        entries[entry[1]] = entry[0]
     names = inspect.signature(learner_class).parameters
     section = "\n".join(entries[name] for name in names if name in entries)
     learner_class.__doc__ = f"{before}{_HEADING}{section}\n\n{after}"

@@ -20,6 +20,7 @@ from .continuation import (
     ContinuationValues,
     are_kept,
     continuation_table,
+    interrupts_running,
     learn_every_count,
     q_continue,
 )
@@ -29,7 +30,6 @@ from .q_table import (
     best_value,
     choose_epsilon_greedy,
     counted_update,
-    draw_interruption,
     has_option,
     q_table,
     set_value,
@@ -75,11 +75,7 @@ class SMDPAgent(NamedTuple):
         return draw_option(self.behaviour, context)
 
     def interrupts(self, context: Context, state: int) -> bool:
-        if not self.interrupt:
-            return False
-        execution = context.execution
-        q = q_continue(self.continuation, state, execution.option, execution.duration)
-        return draw_interruption(self.table, context, state, q)
+        return self.interrupt and interrupts_running(self.continuation, self.table, context, state)
 
     def observe(self, context: Context, step: Step) -> None:
         execution = context.execution

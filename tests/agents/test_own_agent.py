@@ -151,7 +151,11 @@ def test_a_bad_index_or_choice_is_refused(module_of, epsilon, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("self.mean[context.state], self", "self.q[0, 0] + self.q[1, 0], self", "an array is made, at line 24"),
+        (
+            "self.mean[context.state], self",
+            "self.q[0, 0] + self.q[1, 0], self",
+            "an array is made, at line 24",
+        ),
         ("step.next_state]\n", "step.next_stat]\n", "(?s)jit=False.*next_stat.*line 30"),
         ("side = int(", "context.available[0, 0] = True; side = int(", "cannot compile DoubleQ"),
         ("epsilon, problem.may_cut)", "[epsilon], problem.may_cut)", "DoubleQ.epsilon is a list"),
