@@ -1,7 +1,7 @@
 """Finding a log's header, and which of its columns holds what."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -49,6 +49,7 @@ class Columns:
         return found[0]
 
     def read(self) -> list[int]:
+        """The places of the columns that the runs are made from."""
         conditions = [condition for flag in self.flags.values() for condition in flag]
         flag_places = [self.place_of(condition.column) for condition in conditions]
         return sorted({*self.places.values(), *flag_places})
@@ -67,10 +68,12 @@ class Columns:
     def needed(self) -> list[int]:
         return [*self.read(), *self.suspects()]
 
-    def comes_from(self, flag: str, role: Role) -> bool:
-        return any(role_of(condition.column) is role for condition in self.flags.get(flag, []))
+    def comes_from(self, flag: str, roles: Collection[Role]) -> bool:
+        """Whether the flag is read from a column whose name has one of these roles."""
+        return any(role_of(condition.column) in roles for condition in self.flags.get(flag, []))
 
     def is_left_out(self, ours: str) -> bool:
+        """Whether the user mapped it to None, and so says that the log has no such column."""
         return ours in self.names and self.names[ours] is None
 
 
@@ -179,7 +182,10 @@ def _mapped(row: Row, names: Names) -> dict[str, list[Condition]]:
 
 def _is_a_name(text: str, row: Row) -> bool:
     """A header may itself read "Lost or withdrawn" or "Censored (1=yes)"."""
-    return any(plain(cell) == plain(text) and ("=" in str(cell)) >= ("=" in text) for cell in row)
+    alike = [str(cell) for cell in row if plain(cell) == plain(text)]
+    if "=" in text:  # the test "status=0" is not the column "status_0"
+        return any("=" in cell for cell in alike)
+    return bool(alike)
 
 
 def _condition(text: str, row: Row) -> Condition:

@@ -69,7 +69,7 @@ def _delimited_table(content: bytes, names: Names, decimal: str | None) -> Table
         *_, header = islice(_rows(stream, delimiter), position + 1)
         columns = match_columns(header, names)
         point_may_group = delimiter != "," or decimal == ","
-        chunks = _pieces(
+        chunks = _chunks(
             stream, delimiter, columns, first_row=position + 2, parse_numbers=not point_may_group
         )
         return Table(columns, pd.concat(chunks), point_may_group, from_text=True)
@@ -77,7 +77,7 @@ def _delimited_table(content: bytes, names: Names, decimal: str | None) -> Table
     raise no_header([row for top in tops for row in top], names)
 
 
-def _pieces(
+def _chunks(
     stream: io.BytesIO, delimiter: str, columns: Columns, first_row: int, parse_numbers: bool
 ) -> Iterator[pd.DataFrame]:
     """The rows below the header, a chunk at a time, so that unneeded columns are never held."""

@@ -28,6 +28,7 @@ class Labelling:
 
 
 def read_labels(kind: str, *columns: pd.Series) -> Labelling:
+    """One code for each label in these columns, however it is spelled."""
     code_of: dict[str, int] = {}
     spellings: list[list[Hashable]] = []
     codes = []
@@ -36,19 +37,20 @@ def read_labels(kind: str, *columns: pd.Series) -> Labelling:
         cells = distinct(column)
         if len(cells.values) - 1 > MAX_LABELS[kind]:
             raise _too_many(kind, column)
-        places = np.full(len(cells.values), -1, np.int32)
+        code_of_value = np.full(len(cells.values), -1, np.int32)
         for i, value in enumerate(cells.values):
             key = canonical(value)
             if key == "" or is_broken(value):
                 continue
-            places[i] = code = code_of.setdefault(key, len(code_of))
+            code = code_of.setdefault(key, len(code_of))
+            code_of_value[i] = code
             if code == len(spellings):
                 spellings.append([value])
             elif value not in spellings[code]:
                 spellings[code].append(value)
         if len(code_of) > MAX_LABELS[kind]:
             raise _too_many(kind, column)
-        codes.append(places[cells.codes])
+        codes.append(code_of_value[cells.codes])
         if n_in_first is None:
             n_in_first = len(code_of)
     labels = _chosen_spellings(list(code_of), spellings, n_in_first or 0)

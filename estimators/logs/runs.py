@@ -9,12 +9,14 @@ import pandas as pd
 from ..._util.errors import SojournError, unknown_name
 from ...core.outcome_distribution import check_size
 from ...core.trajectories import REWARD_COLUMNS, Rollouts, Runs
-from .cells import NumberReader, canonical, distinct, is_blank, is_broken, read_flag, refuse_rows
+from .cells import canonical, distinct, is_blank, is_broken, refuse_rows
 from .columns import NUMBERS, Table
+from .decimals import NumberReader
 from .files import check_rows
+from .flags import read_flag
 from .labels import Labelling, check_distinct, natural_order, read_episodes, read_labels
 from .ties import tie_durations
-from .vocabulary import Role
+from .vocabulary import DONE_ROLES, Role
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Log:
 
 
 def read_runs(table: Table, terminal: Sequence[Hashable], decimal: str | None) -> Log:
+    """Read the labels, numbers and flags. `to_rollouts` checks that they make whole runs."""
     table = _rows_that_count(table)
     states = read_labels("state", _column(table, "state"), _column(table, "next_state"))
     options = read_labels("option", _column(table, "option"))
@@ -100,12 +103,13 @@ def _endings_and_cuts(table: Table, enters_terminal: np.ndarray) -> tuple[np.nda
     columns = table.columns
     terminated = _flag(table, "terminated")
     censored = _flag(table, "censored")
+    is_time_limit = columns.comes_from("censored", [Role.TRUNCATION])
     # `done` is true at endings and cuts alike, so it yields to whatever tells them apart.
-    if columns.comes_from("terminated", Role.DONE):
+    if columns.comes_from("terminated", DONE_ROLES):
         terminated &= ~censored
-    if columns.comes_from("censored", Role.DONE):
+    if columns.comes_from("censored", DONE_ROLES):
         censored &= ~(terminated | enters_terminal)
-    elif not columns.comes_from("censored", Role.TRUNCATION) and not (censored & ~terminated).any():
+    elif not is_time_limit and not (censored & ~terminated).any():
         refuse_rows(
             _column(table, "state"),
             censored,
@@ -158,14 +162,16 @@ def to_rollouts(log: Log) -> Rollouts:
 
 def _check_rows(table: Table, runs: Runs, numbers: dict[str, np.ndarray]) -> None:
     next_state = _column(table, "next_state")
-    unsaid = (runs.next_state < 0) & ~runs.censored
+    is_missing = (runs.next_state < 0) & ~runs.censored
     refuse_rows(
         next_state,
-        unsaid & ~runs.terminated,
+        is_missing & ~runs.terminated,
         "{name} is missing, and the run is neither censored nor terminated",
     )
-    if unsaid.any():
-        refuse_rows(next_state, unsaid & distinct(next_state).where(is_broken), "{name} is {cell}")
+    if is_missing.any():
+        refuse_rows(
+            next_state, is_missing & distinct(next_state).where(is_broken), "{name} is {cell}"
+        )
     for name, values in numbers.items():
         column = _column(table, name)
         refuse_rows(column, np.isnan(values), "{name} is missing")

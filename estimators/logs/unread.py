@@ -13,9 +13,20 @@ from .cells import canonical
 from .columns import plain
 from .runs import Log
 from .suspect import Suspect, flag_mapping, mapping
-from .unread_flags import check_cut, check_ending, check_event, check_next_states
+from .unread_flags import (
+    check_cut,
+    check_ending,
+    check_event,
+    check_first_steps,
+    check_info,
+    check_next_states,
+    check_outcome,
+)
+from .unread_stacks import check_endpoints, check_event_types, check_long_format
 from .vocabulary import CUT_ROLES, Role, role_of
 
+# These hold a few codes. With many values they are something else, such as the day of death.
+_CODED = (Role.DEATH, Role.CENSOR, Role.OUTCOME, Role.EVENT_TYPE, Role.MASK)
 _TIME_TOLERANCE = 1e-6
 _ALMOST_ALL = 0.99  # real tables have a slip or two
 _LIGHTEST_BODY = 5
@@ -23,17 +34,21 @@ _OLDEST_OVER_ENTRY = 3  # how far ages at exit may exceed the highest age at ent
 
 
 def check_unread(log: Log) -> None:
+    """Raise for the first unread column that would change the answer, saying what to pass."""
     header = log.table.columns.header
     suspects = [
         Suspect(log, log.table.cells[place].rename(header[place]), role)
         for place, role in log.table.columns.suspects().items()
     ]
+    suspects = [each for each in suspects if not (each.role in _CODED and each.has_many_levels)]
     # The shape of the table comes first: advice on a flag would mislead while that is wrong.
     for suspect in suspects:
         if suspect.role is Role.TRANSITION:
-            _check_long_format(suspect, suspects)
+            check_long_format(suspect, suspects)
         elif suspect.role is Role.ENDPOINT:
-            _check_endpoints(suspect)
+            check_endpoints(suspect)
+        elif suspect.role is Role.EVENT_TYPE:
+            check_event_types(suspect, suspects)
     check_next_states(log)
     # Once cuts are read, an event indicator is no longer in question, and `done` is clear.
     for suspect in suspects:
@@ -41,9 +56,9 @@ def check_unread(log: Log) -> None:
             check_cut(suspect)
     for suspect in suspects:
         match suspect.role:
-            case Role.ENDING | Role.DONE:
+            case Role.ENDING | Role.DONE | Role.MASK | Role.DISCOUNT | Role.STEP_TYPE:
                 check_ending(suspect)
-            case Role.EVENT | Role.DEATH | Role.REASON:
+            case Role.EVENT | Role.DEATH | Role.REASON | Role.OUTCOME | Role.EVENT_TYPE:
                 check_event(suspect)
             case Role.ENTRY | Role.ENTRY_AGE | Role.START:
                 _check_late_entry(suspect, suspects)
@@ -55,6 +70,15 @@ def check_unread(log: Log) -> None:
                 _check_reward(suspect)
             case Role.EPISODE:
                 _check_episodes(suspect)
+    # These are weaker signs, with less exact advice, so they speak only if nothing else has.
+    for suspect in suspects:
+        match suspect.role:
+            case Role.OUTCOME | Role.EVENT_TYPE:
+                check_outcome(suspect, suspects)
+            case Role.FIRST:
+                check_first_steps(suspect)
+            case Role.INFO:
+                check_info(suspect)
 
 
 def _holds_truncation_times(suspect: Suspect) -> bool:
@@ -193,41 +217,3 @@ def _check_episodes(suspect: Suspect) -> None:
     raise suspect.refusal(
         "looks like 'episode'", f"To read it, give {mapping('episode', suspect.name)}"
     )
-
-
-def _check_long_format(suspect: Suspect, suspects: list[Suspect]) -> None:
-    """mstate gives each stay a row for every transition that could have ended it."""
-    log = suspect.log
-    runs = log.runs
-    keys = {each.name: each.cells.codes for each in suspects if each.role is Role.SUBJECT}
-    if len(runs.episode):
-        keys[log.table.columns.header[log.table.columns.places["episode"]]] = runs.episode
-    starts = {each.name: each.cells.codes for each in suspects if each.role is Role.START}
-    if not keys or not starts:
-        return
-    keys |= starts
-    stays = pd.DataFrame(dict(enumerate([*keys.values(), runs.state, runs.duration])))
-    repeated = stays.duplicated().to_numpy()
-    repeated = repeated & ~stays.assign(transition=suspect.cells.codes).duplicated().to_numpy()
-    if repeated.any():
-        raise suspect.refusal(
-            f"is {suspect.first(repeated)}, which repeats a stay for another transition, as in "
-            "mstate's long format",
-            "Keep one row for each stay, and the transition made if there was one: in pandas, "
-            f"frame.sort_values('status').drop_duplicates({list(keys)!r}, keep='last')"
-            ".sort_index()",
-        )
-
-
-def _check_endpoints(suspect: Suspect) -> None:
-    runs = suspect.log.runs
-    pairs = pd.DataFrame({"state": runs.state, "option": runs.option})
-    endpoints = pairs.assign(endpoint=suspect.cells.codes).drop_duplicates()
-    if endpoints.duplicated(["state", "option"]).any():
-        other = suspect.cells.codes != suspect.cells.codes[0]
-        first = suspect.cells.values[suspect.cells.codes[0]]
-        skip = flag_mapping(suspect.log, "skip", f"{suspect.name}!={first}")
-        raise suspect.refusal(
-            f"is {suspect.first(other)}, so the table mixes several endpoints",
-            f"To keep only {first!r}, give {skip}",
-        )

@@ -6,23 +6,23 @@ import numpy as np
 import pandas as pd
 
 from ..._util.errors import SojournError
-from .cells import folded, is_broken, refuse_rows
+from .marks import marked_rows, small_codes
 from .runs import Log
 from .suspect import Suspect, flag_mapping
 from .vocabulary import (
-    CUT_ROLES,
     DEATHS,
+    DONE_ROLES,
+    ENDINGS,
     FALSE_WORDS,
     LIKELY_CUTS,
+    NO_EVENTS,
     SURE_CUTS,
-    TRUE_WORDS,
     Role,
     squeezed,
 )
 
-_FROM_SURVIVAL = (Role.EVENT, Role.DEATH, Role.CUT, Role.CENSOR)
-_MOST_CODES = 10
-_LEAST_SHARE = 0.9  # of cells that must be true or false; the rest may be slips
+_MOST_COMPETING_CODES = 4  # more are likelier a scale, such as a performance status of 0 to 4
+_TRUNCATED_IN_INFO = re.compile(r"""(truncated|timeout)['"]: *(np\.)?true""", re.IGNORECASE).search
 
 
 def check_next_states(log: Log) -> None:
@@ -51,23 +51,25 @@ def check_next_states(log: Log) -> None:
 
 
 def check_ending(suspect: Suspect) -> None:
-    """`terminals`, `done` or `death`, true on a run that is read as going on."""
+    """`done`, `death` or a `mask`, marking an end on a run that is read as going on."""
     log = suspect.log
     runs = log.runs
     if log.table.columns.is_left_out("terminated"):
         return
-    marked = _marked(suspect)
+    marked = marked_rows(suspect)
     missed = marked & ~runs.terminated
-    if suspect.role is not Role.ENDING:
+    if suspect.role not in (Role.ENDING, Role.DISCOUNT):
         missed &= ~runs.censored
     if suspect.role not in (Role.ENDING, Role.DONE):
         # A state that no run leaves gets no value unasked, so nothing is passed over there.
         missed &= ~_enters_dead_end(log)
     if not missed.any() or _is_trait(log, marked):
         return
+    if suspect.role in (Role.MASK, Role.DISCOUNT) and _recurs(log, marked):
+        return  # an episode ends only once, so this is some other mask or discount
     test = suspect.test_for(marked)
     remedies = [f"If it marks the end of an episode, give {flag_mapping(log, 'terminated', test)}"]
-    if suspect.role is Role.DONE:
+    if suspect.role in DONE_ROLES:
         remedies.append(f"If it marks a run cut short, give {flag_mapping(log, 'censored', test)}")
     raise suspect.refusal(
         f"is {suspect.first(missed)}, where the episode is read as going on", *remedies
@@ -80,7 +82,7 @@ def check_cut(suspect: Suspect) -> None:
     runs = log.runs
     if log.table.columns.is_left_out("censored"):
         return
-    marked = _marked(suspect)
+    marked = marked_rows(suspect)
     if squeezed(suspect.name).endswith("cnsr"):  # CDISC numbers the reasons for a cut from 1
         marked = marked | (suspect.numbers > 0)
     unmarked = suspect.given & ~marked
@@ -108,23 +110,89 @@ def check_event(suspect: Suspect) -> None:
     log = suspect.log
     columns = log.table.columns
     if not columns.is_left_out("censored"):
-        said = _saying(suspect, SURE_CUTS)
-        if "censored" not in columns.flags:
-            said |= _saying(suspect, LIKELY_CUTS) & ~log.runs.terminated
-        _refuse_cuts(suspect, said)
-        if "censored" not in columns.flags and suspect.role is not Role.REASON:
+        _refuse_cuts(suspect, _said_to_be_cut(suspect))
+        if "censored" not in columns.flags and suspect.role in (Role.EVENT, Role.DEATH):
             _refuse_cuts(suspect, _without_event(suspect))
-    if suspect.role is Role.DEATH or _saying(suspect, DEATHS).any():
+    if suspect.role is Role.DEATH or suspect.saying(ENDINGS).any():
         check_ending(suspect)
+
+
+def check_outcome(suspect: Suspect, suspects: list[Suspect]) -> None:
+    """`relapse` or `churn`, where every run ends alike and nothing else tells of cuts."""
+    log = suspect.log
+    columns = log.table.columns
+    if "censored" in columns.flags or columns.is_left_out("censored") or not _all_end_alike(log):
+        return
+    indicators = [each for each in suspects if each.role in (Role.EVENT, Role.DEATH)]
+    if any(marked_rows(each).all() for each in indicators):
+        return
+    is_a_reward = any(np.array_equal(suspect.numbers, read) for read in log.numbers.values())
+    if is_a_reward and squeezed(suspect.name) == "outcome":
+        return
+    if marked_rows(suspect).any() or 0 in small_codes(suspect):
+        _refuse_cuts(suspect, _without_event(suspect))
+
+
+def check_first_steps(suspect: Suspect) -> None:
+    """`is_first` or `episode_starts`, as the only sign that episodes end."""
+    log = suspect.log
+    runs = log.runs
+    columns = log.table.columns
+    knows_endings = "terminated" in columns.flags or runs.terminated.any()
+    if knows_endings or columns.is_left_out("terminated") or len(runs.episode):
+        return
+    goes_on = ~runs.censored & ~_enters_dead_end(log)
+    missed = marked_rows(suspect) & np.append(False, goes_on[:-1])
+    if missed.any():
+        raise suspect.refusal(
+            f"is {suspect.first(missed)}, though the episode before it is read as going on",
+            "If that one ended, add a column `terminated` that is true on the row before each "
+            "start, or name the terminal states",
+        )
+
+
+def check_info(suspect: Suspect) -> None:
+    """Gym's `info`, saved whole, with a time limit inside it."""
+    log = suspect.log
+    if suspect.is_numeric or log.table.columns.is_left_out("censored"):
+        return
+    texts = [str(cell) for cell in suspect.column.tolist()]
+    if "true" not in "".join(texts).lower():  # much quicker than a search of each cell
+        return
+    missed = np.array([bool(_TRUNCATED_IN_INFO(text)) for text in texts])
+    missed &= ~log.runs.censored
+    if _flags_endings(log):
+        missed &= ~log.runs.terminated
+    if missed.any():
+        raise suspect.refusal(
+            f"is {suspect.first(missed)}, where the run is read as finished",
+            "Put the time limit in a column of its own, called `censored`",
+        )
+
+
+def _said_to_be_cut(suspect: Suspect) -> np.ndarray:
+    """The rows that say `censored`, or say `alive` or `withdrawn` of a run read as an event."""
+    log = suspect.log
+    said = suspect.saying(SURE_CUTS)
+    if suspect.is_numeric or "censored" in log.table.columns.flags:
+        return said
+    dies = _enters(log, DEATHS)
+    said |= suspect.saying(LIKELY_CUTS) & (dies | ~log.runs.terminated)
+    # "Alive" on every row is how the patients began, not how they ended.
+    no_event = suspect.saying(NO_EVENTS)
+    if not no_event.all():
+        said |= no_event & (dies | _all_end_alike(log))
+    return said
 
 
 def _refuse_cuts(suspect: Suspect, cuts: np.ndarray) -> None:
     missed = cuts & ~suspect.log.runs.censored
     if not missed.any():
         return
-    codes = _codes(suspect)
+    codes = small_codes(suspect)
     remedies = [_if_cut(suspect, cuts)]
-    if len(codes) > 2 and 0 not in codes:  # no convention says which of these is the cut
+    # R has conventions for 0 and for the pair 1, 2. Otherwise any code may be the cut.
+    if 0 not in codes and codes != [1, 2]:
         others = [suspect.numbers == code for code in codes]
         remedies += [_if_cut(suspect, rows) for rows in others if not (rows & cuts).any()]
     raise suspect.refusal(
@@ -145,19 +213,20 @@ def _without_event(suspect: Suspect) -> np.ndarray:
     none = np.zeros(len(runs.state), bool)
     stays = (runs.next_state == runs.state) | (runs.next_state < 0)
     stays &= ~runs.terminated
-    closes = runs.terminated | _enters_dead_end(log)
-    all_end_alike = closes.all() and np.ptp(runs.next_state) == 0
+    all_end_alike = _all_end_alike(log)
 
-    event = _marked(suspect)
+    event = marked_rows(suspect)
     if not event.any():
         # Several codes are competing risks only if they explain the outcomes, or nothing else does.
-        codes = _codes(suspect)
-        if len(codes) < 3:
+        codes = small_codes(suspect)
+        if len(codes) < 2:
             return none
         for code in codes:
             if np.array_equal(suspect.numbers == code, stays):
                 return stays
-        return suspect.numbers == codes[0] if all_end_alike and len(codes) <= 4 else none
+        if all_end_alike and len(codes) <= _MOST_COMPETING_CODES:
+            return suspect.numbers == min(codes, key=abs)
+        return none
 
     cuts = ~event & (suspect.given | suspect.cells.where(lambda value: value == ""))
     if not cuts.any() or _is_trait(log, cuts) or _is_trait(log, event):
@@ -168,53 +237,17 @@ def _without_event(suspect: Suspect) -> np.ndarray:
         return none
     if np.array_equal(event, runs.terminated) or _is_an_outcome(log, event):
         # It repeats what was read, unless its other rows only say that nothing has happened yet.
-        idle = stays | (_enters_dead_end(log) & _is_alive(log))
+        is_alive = _enters(log, NO_EVENTS) | _enters(log, FALSE_WORDS)
+        idle = stays | (_enters_dead_end(log) & is_alive)
         nothing_happened = idle[cuts].all() and not _recurs(log, cuts | event)
         return cuts if nothing_happened else none
     return cuts
 
 
-def _saying(suspect: Suspect, words: re.Pattern[str]) -> np.ndarray:
-    if suspect.column.dtype.kind in "biuf":
-        return np.zeros(len(suspect.column), bool)
-    return suspect.cells.where(lambda value: words.fullmatch(squeezed(value)))
-
-
-def _marked(suspect: Suspect) -> np.ndarray:
-    """The rows in which a column of two levels is true; none if it has other levels."""
-    numbers = suspect.numbers
-    if suspect.column.dtype.kind == "O" and suspect.role is not Role.REASON:
-        broken = suspect.cells.where(is_broken)
-        if not (suspect.given & ~broken).any():
-            refuse_rows(suspect.column, broken, "{name} is {cell}")
-    codes = _codes(suspect)
-    if codes == [1, 2] and suspect.role in _FROM_SURVIVAL:  # as R's Surv takes them
-        return numbers == 2
-    if suspect.role is Role.EVENT and set(map(folded, suspect.cells.values)) == {"a", "d", ""}:
-        return suspect.cells.where(lambda value: folded(value) == "d")  # alive or dead
-    true = (numbers == 1) | _saying(suspect, TRUE_WORDS) | _saying(suspect, DEATHS)
-    false = (numbers == 0) | _saying(suspect, FALSE_WORDS)
-    if suspect.role in CUT_ROLES:
-        true |= _saying(suspect, SURE_CUTS)
-    if suspect.column.dtype.kind == "O":
-        true |= suspect.cells.where(lambda value: folded(value) == suspect.name.casefold())
-    has_other_numbers = (~np.isnan(numbers) & ~true & ~false).any()
-    is_flag = (true | false).sum() >= _LEAST_SHARE * suspect.given.sum()
-    return true & (is_flag and not has_other_numbers)
-
-
-def _codes(suspect: Suspect) -> list[int]:
-    """The column's values, if they are a few small whole numbers."""
-    found = np.sort(pd.unique(suspect.numbers[suspect.given]))
-    if np.isin(found, np.arange(_MOST_CODES)).all():
-        return found.astype(int).tolist()
-    return []
-
-
 def _flags_endings(log: Log) -> bool:
     """Whether the log says row by row which runs ended, in a column that leaves out the cuts."""
     columns = log.table.columns
-    return "terminated" in columns.flags and not columns.comes_from("terminated", Role.DONE)
+    return "terminated" in columns.flags and not columns.comes_from("terminated", DONE_ROLES)
 
 
 def _enters_dead_end(log: Log) -> np.ndarray:
@@ -223,10 +256,16 @@ def _enters_dead_end(log: Log) -> np.ndarray:
     return np.append(never_left, False)[log.runs.next_state]
 
 
-def _is_alive(log: Log) -> np.ndarray:
-    """The runs whose next state is a word for no event, such as `alive`."""
-    words = [bool(FALSE_WORDS.fullmatch(squeezed(label))) for label in log.states.labels]
-    return np.array([*words, False])[log.runs.next_state]
+def _enters(log: Log, words: re.Pattern[str]) -> np.ndarray:
+    """The runs whose next state is one of these words."""
+    matches = [bool(words.fullmatch(squeezed(label))) for label in log.states.labels]
+    return np.array([*matches, False])[log.runs.next_state]
+
+
+def _all_end_alike(log: Log) -> bool:
+    """Whether every run is read as ending in the same state, as in a plain survival table."""
+    closes = log.runs.terminated | _enters_dead_end(log)
+    return bool(closes.all() and np.ptp(log.runs.next_state) == 0)
 
 
 def _is_an_outcome(log: Log, marked: np.ndarray) -> bool:

@@ -31,6 +31,26 @@ def test_durations_that_differ_by_rounding_are_tied(unit):
     assert model.reward[0, 0] == pytest.approx(0.25)
 
 
+@pytest.mark.parametrize("clock", [0, 7, 100])
+def test_single_precision_durations_are_tied(clock, tmp_path):
+    start = np.float32(clock + np.array([0.1, 0.4, 0, 0]))
+    stop = np.float32(clock + np.array([0.4, 0.7, 1, 1]))
+    frame = log("a", ["dead", None, "well", "well"], duration=stop - start)
+    frame = frame.assign(censored=[0, 1, 0, 0], end_reward=[1, 0, 0, 0])
+    assert frame.duration[0] != frame.duration[1]
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    for source in (frame, frame.astype({"duration": float}), tmp_path / "log.csv"):
+        data = read_log(source, terminal=["dead", "well"])
+        assert data.runs.duration[0] == data.runs.duration[1]
+        assert monte_carlo(data, 1).model.reward[0, 0] == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, float])
+def test_close_durations_that_were_meant_stay_apart(dtype):
+    apart = np.array([0.99999, 1, 1.00001, 3000.125, 3000.25, 8_000_000, 8_000_001], dtype)
+    assert read_log(log("a", "a", duration=apart)).runs.duration.tolist() == apart.tolist()
+
+
 def test_only_rounding_is_tied():
     apart = [1e-9, 2e-9, 1e6, *(1 + 1e-8 * np.arange(1, 50))]
     frame = log("a", "a", duration=[*apart, 3 - 4e-16, 3, 3 + 4e-16])
