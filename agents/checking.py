@@ -122,7 +122,8 @@ def _cases(timeouts: bool) -> Iterator[_Case]:
         [forward, leave],
     )
 
-    ring = _ring(rewards=[1, 1, 4], exits=[-1, -1, -1])
+    # The best episodes are short, so that decisions keep arising in every state.
+    ring = _ring(rewards=[1, 1, 4], exits=[20, -1, -1])
     lap = Option(0, [1.0, 0.0, 0.0], name="lap")
     yield _case(
         "options that last several steps",

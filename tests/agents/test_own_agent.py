@@ -1,5 +1,6 @@
 """An agent from outside the package: the manual's, and small changes to it."""
 
+import functools
 import importlib
 import pickle
 import re
@@ -55,6 +56,12 @@ def test_the_manuals_agent_passes_the_check(module_of):
 )
 def test_our_learners_pass_the_check(learner):
     agents.check_agent(learner, timeouts=learner is not agents.IntraOptionQLearning)
+
+
+@pytest.mark.parametrize("step_size", [0.1, 1.0])
+def test_the_check_passes_a_sound_learner_with_textbook_settings(step_size):
+    make = functools.partial(agents.SMDPQLearning, step_size=step_size, epsilon=0.1)
+    agents.check_agent(make, timeouts=True)
 
 
 @pytest.mark.parametrize(
