@@ -1,6 +1,17 @@
 """Every formula and update rule, as a small pure function. The compiled loops call these too."""
 
 from .discovery import eigenpurpose_reward
+from .estimation import (
+    ErrorTerms,
+    ModelArrays,
+    aalen_johansen_weights,
+    delay_to_reach,
+    duration_slope,
+    intra_option_reward_target,
+    intra_option_transition_target,
+    product_limit_factor,
+    value_error_terms,
+)
 from .learning import (
     arrival_value,
     confidence_radius,
@@ -31,33 +42,44 @@ from .planning import (
     reward_model,
     transition_model,
 )
+from .starts import start_value
 
 __all__ = [
     "Bounds",
+    "ErrorTerms",
+    "ModelArrays",
     "Occupancy",
+    "aalen_johansen_weights",
     "arrival_value",
     "bellman_backup",
     "confidence_radius",
+    "delay_to_reach",
     "discounted_probability",
     "discounted_time",
+    "duration_slope",
     "eigenpurpose_reward",
     "expected_duration",
     "forward_step",
     "fundamental_matrix",
     "interrupted_arrival_value",
+    "intra_option_reward_target",
     "intra_option_target",
+    "intra_option_transition_target",
     "macqueen_bounds",
     "natural_policy_step",
     "optimal_value",
     "optimistic_value",
     "perpetuity",
     "policy_value",
+    "product_limit_factor",
     "reward_model",
     "smdp_target",
+    "start_value",
     "td_update",
     "termination_gradient",
     "termination_probability",
     "transition_model",
     "unseen_probability",
+    "value_error_terms",
     "weighted_mean_update",
 ]

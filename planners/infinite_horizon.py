@@ -20,6 +20,7 @@ from ..core.pair_models import PairModels
 from ..core.policy import LabelledPolicy, policy_choices
 from ..core.rounding import ROUNDING, RoundingError, merging_error, summing_error
 from ..core.tabular_option import no_available_option
+from ..equations.starts import start_value
 from .rivals import refuse_rivals, rivals_of, with_continued_runs
 from .solvers import BellmanProblem, BoundedSolution, solve_bellman, within_tolerance
 
@@ -64,8 +65,7 @@ class Evaluation:
         probability = check_array("initial", initial, self.v.shape)
         if not is_distribution(probability):
             raise SojournError("initial must be probabilities that are at least 0 and sum to 1")
-        starts = np.flatnonzero(probability)
-        return float(probability[starts] @ self.v[starts])
+        return start_value(probability, self.v)
 
     def to_frame(self) -> pd.DataFrame:
         """The values by label.

@@ -541,7 +541,8 @@ TAKE_NO_ARRAY = {
     *("outcomes", "Fit.transition_interval"),  # one state
     *("GridWorld", "Stage", "solve_stages", "Study"),  # text, mappings and functions
     *("Fit", "HorizonSolution", "Interrupted", "Learner"),  # results, which are tested below
-    "TabularEnv.route",  # for OptionsWrapper, and plain Python
+    # For an agent's own methods, where every index is checked; tests/agents has their cases.
+    *("Context", "ContinuationValues", "Problem", "epsilon_greedy", "greedy_option", "scheduled"),
 }
 
 TAKE_ARRAYS = {

@@ -35,13 +35,29 @@ def test_the_python_on_a_page_runs_as_one_script(page, tmp_path, monkeypatch):
     run_script("page.py", monkeypatch)
 
 
-@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "toml")])
-def test_each_toml_file_runs(text, tmp_path, capsys):
-    (file := tmp_path / "shown.toml").write_text(text, "utf-8")
+TOML_FILES = {
+    f"{page.stem}-{number}": text
+    for page in PAGES
+    for number, text in enumerate(blocks(page, "toml"), start=1)
+}
+PRINTED = {
+    "planners-1": ["the best is C, worth 7.4. The greedy rule picks D and loses 2.4 in all."],
+    "planners-2": ["In A, the best is slow, worth 3.648.", "the continuation term -1.152."],
+    "studies-1": ["slip = 0.0", "the start is 0.2542", "slip = 0.2", "the start is 0.1588"],
+}
+
+
+@pytest.mark.parametrize("name", TOML_FILES)
+def test_each_toml_file_runs(name, tmp_path, capsys):
+    text = TOML_FILES[name]
+    file = tmp_path / "shown.toml"
+    file.write_text(text, "utf-8")
     running = ["run", "--workers=1", f"--out={tmp_path}"]
     with pytest.raises(SystemExit, match="0"):
         main([*(running if "study" in tomllib.loads(text) else ["solve"]), str(file)])
-    assert "best" in capsys.readouterr().out
+    printed = " ".join(capsys.readouterr().out.split())
+    for phrase in PRINTED[name]:
+        assert phrase in printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -56,7 +72,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_has_every_public_name_with_its_real_arguments():
     sections = (ROOT / "docs/api.md").read_text("utf-8").split("\n## `")[1:]
-    assert len(sections) == 7
+    assert len(sections) == 8
     for section in sections:
         module = reduce(getattr, section.partition("`")[0].split(".")[1:], sojourn)
         for name in module.__all__:
@@ -66,6 +82,13 @@ def test_the_reference_has_every_public_name_with_its_real_arguments():
             real = inspect.signature(reduce(getattr, name.split("."), module)).parameters
             shown = arguments.split(", ")
             assert [each for each in real if each != "self"][: len(shown)] == shown, name
+
+
+def test_the_concepts_name_functions_that_exist():
+    named = re.findall(r"`(equations\.\w+)`", (ROOT / "docs/concepts.md").read_text("utf-8"))
+    assert len(named) > 15
+    for name in named:
+        assert callable(reduce(getattr, name.split("."), sojourn))
 
 
 def test_a_map_of_your_own(monkeypatch):

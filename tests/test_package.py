@@ -110,6 +110,7 @@ def test_editing_a_callee_in_a_new_subfolder_recompiles_its_caller(tmp_path):
     package = tmp_path / "twin"
     (package / "core/new/deep").mkdir(parents=True)
     shutil.copy(jit.__file__, package / "core")
+    shutil.copy(ROOT / "_util/numba_internals.py", package / "core")
     (package / "caller.py").write_text("""
 from .core.jit import jit_entry
 from .core.new.deep.callee import number
