@@ -19,11 +19,12 @@ from gymnasium.envs.registration import EnvSpec
 
 from ..._util.errors import SojournError, listed
 from .fingerprint import Definition, Fingerprint
-from .reads import unwatched
-from .software import digest, imported_packages, is_users
+from .reads import unwatched, watched_stat
+from .software import digest, imported_packages, is_called_by_user, is_users
 
 # What each module held when it was last known to have no changes but those made to its file.
 _UNTOUCHED: WeakKeyDictionary[ModuleType, dict[str, str]] = WeakKeyDictionary()
+_IMPORT_SYSTEM = ("importlib", "_frozen_importlib")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class FreshModules:
     def __init__(self, sources: Mapping[str, SourceFile]) -> None:
         self.sources = dict(sources)
         self.executed: list[str] = []
+        self.missing: set[str] = set()  # those that the user's code looked for in vain
         self.packages: set[str] = set()  # top-level names that the executed modules import
         self.binaries: set[str] = set()  # the files of the user's modules that have no source
         self.pinned_envs: dict[str, EnvSpec] = {}  # an import may not register over these
@@ -77,6 +79,10 @@ class FreshModules:
         """The hook that the import system calls."""
         if name not in self.sources:
             spec = self._ordinary_spec(name, path)
+            if spec is not None:
+                self.missing.discard(name)
+            elif is_called_by_user(through=_IMPORT_SYSTEM):
+                self.missing.add(name)
             if spec is None or not spec.has_location or not is_users(name, (str(spec.origin),)):
                 return spec
             origin = str(spec.origin)
@@ -100,13 +106,13 @@ class FreshModules:
         return None
 
     def digest_of(self, name: str) -> str | None:
-        """The digest of the text that this run has for a module, or None if there is none."""
+        """The digest of the text that this run has for a module, or None if it is missing."""
         try:
-            if name not in self.sources:
-                find_spec(name)
+            if name not in self.sources and find_spec(name) is None:
+                return None
         except (ImportError, ValueError):
             return None
-        return self.sources[name].digest() if name in self.sources else None
+        return self.sources[name].digest() if name in self.sources else "no source"
 
     def has_source(self, definition: Definition) -> bool:
         """Whether importing its module would give a function or class."""
@@ -228,4 +234,5 @@ def _contents(module: ModuleType) -> dict[str, str]:
         name: Fingerprint(is_defined_elsewhere, deep=False).of(value)
         for name, value in vars(module).copy().items()
         if not name.startswith("__") and not isinstance(value, ModuleType)
+        if value is not watched_stat  # what `from os import stat` gives during a run
     }

@@ -1,9 +1,10 @@
-"""The files that a user's code reads, seen through Python's audit hook for `open`."""
+"""The files that a user's code reads or looks for, seen through `open` and `os.stat`."""
 
 import hashlib
 import os
 import sys
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
@@ -12,7 +13,7 @@ from functools import cache
 from importlib.util import source_from_cache
 from pathlib import Path
 
-from .software import is_installed
+from .software import is_called_by_user, is_installed
 
 _BESIDE_SETTINGS = "<study>/"  # so that a project can be moved, and its copy is not taken for it
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -23,6 +24,9 @@ _CACHE_PARTS = ("matplotlibrc", ".matplotlib", ".dist-info", ".egg-info", ".nbi"
 _SOURCE_READERS = ("linecache", "tokenize")
 # Files are dated by a coarse clock, which can be this many nanoseconds behind `time.time_ns()`.
 _FILE_CLOCK_LAG = 20_000_000
+# Their `exists`, `isfile` and the like call `os.stat`.
+_PATH_MODULES = ("genericpath", "pathlib")
+_PLAIN_STAT = os.stat
 
 
 class Reads:
@@ -69,13 +73,22 @@ class Reads:
             self.outer.note_written(path)
         self.written.add(self._key(path))
 
+    def note_created(self) -> None:
+        """Count as written each file that was missing and is now there, whatever made it."""
+        for key, digest in self.digests.items():
+            if digest is None and os.path.exists(self._path(key)):
+                self.note_written(str(self._path(key)))
+
     def digest_of(self, key: str) -> str | None:
         """The digest of a file that another process read, or an earlier run."""
         if key in self.digests:
             return self.digests[key]
+        return _file_digest(self._path(key))
+
+    def _path(self, key: str) -> Path:
         if key.startswith(_BESIDE_SETTINGS):
-            return _file_digest(self._home / key.removeprefix(_BESIDE_SETTINGS))
-        return _file_digest(key)
+            return self._home / key.removeprefix(_BESIDE_SETTINGS)
+        return Path(key)
 
     def _key(self, path: str) -> str:
         file = Path(path)
@@ -109,6 +122,47 @@ def watched_by(reads: Reads | None) -> Iterator[None]:
 
 def unwatched() -> AbstractContextManager[None]:
     return watched_by(None)
+
+
+@contextmanager
+def stat_replaced() -> Iterator[None]:
+    """Let a watch see which files are looked for. Python has no audit event for that."""
+    # `shutil` asks these sets what `os.stat` can do.
+    for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        if _PLAIN_STAT in functions:
+            functions.add(watched_stat)
+    before = os.stat
+    os.stat = watched_stat
+    try:
+        yield
+    finally:
+        os.stat = before
+
+
+def watched_stat(
+    path: int | str | bytes | os.PathLike[str] | os.PathLike[bytes],
+    *,
+    dir_fd: int | None = None,
+    follow_symlinks: bool = True,
+) -> os.stat_result:
+    """`os.stat`, which counts a file as read if the user's code or pandas asks."""
+    watch = _WATCH.get()
+    if watch is not None and dir_fd is None and not isinstance(path, int):
+        name = os.fsdecode(path)
+        with unwatched():  # these look for files too
+            is_wanted = is_called_by_user(through=_PATH_MODULES) or _is_pandas_reading()
+            if is_wanted and _could_be_input(name):
+                watch.reads.note(name, watch.began)
+    return _PLAIN_STAT(path, dir_fd=dir_fd, follow_symlinks=follow_symlinks)
+
+
+def _is_pandas_reading() -> bool:
+    """`read_parquet` and its like look for a file, and then have compiled code open it."""
+    return any(
+        frame.f_code.co_name.startswith("read_")
+        and str(frame.f_globals.get("__name__")).startswith("pandas.io.")
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    )
 
 
 @cache

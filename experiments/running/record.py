@@ -35,7 +35,7 @@ class Record:
     def _refuse_other_inputs(self, folder: Folder, stored: Inputs, adds_jobs: bool) -> None:
         changed = self._changed_sources(stored)
         for name in sorted(stored.objects.keys() | self.inputs.objects.keys()):
-            if stored.objects.get(name) != self.inputs.objects.get(name):
+            if not self._scope.is_unedited(name, stored.objects.get(name)):
                 changed.append(f"the definition of {name}")
         if changed:
             raise SojournError(

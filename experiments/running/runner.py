@@ -139,6 +139,7 @@ def run_study(
     with ExitStack() as stack:
         scope = stack.enter_context(caller_scope(request.home, request.has_own_code()))
         plan = _plan(request, scope)
+        stack.callback(scope.note_side_effects)
         record = Record(scope)
         if out is not None:  # before anything is created
             _stored_rows(plan, inspect_folder(Path(out), plan.identity, *_FILES), Record(scope))

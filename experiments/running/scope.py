@@ -6,7 +6,7 @@ import pkgutil
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -19,7 +19,7 @@ from gymnasium.envs.registration import EnvSpec
 from ..study import RESOLVER
 from .fingerprint import Fingerprint
 from .modules import FreshModules, SourceFile, is_only_in_memory
-from .reads import Reads, watched_by
+from .reads import Reads, stat_replaced, watched_by
 from .sending import pickled
 from .software import SOFTWARE, is_built_in, is_installed, library_version
 
@@ -29,6 +29,8 @@ Value = TypeVar("Value")
 ENVS_LEFT: dict[str, EnvSpec] = {}
 # The scope whose study this thread is running.
 RUNNING: ContextVar["Scope | None"] = ContextVar("running", default=None)
+# For an object's fingerprint, those that it had before runs changed it, as by filling a cache.
+_EARLIER_FINGERPRINTS: dict[str | None, set[str | None]] = {}
 
 
 @dataclass
@@ -80,6 +82,7 @@ class Scope:
         self.objects: dict[str, object] = {}  # by module:name, where no import would give them
         self.envs: dict[str, EnvSpec] = {}  # those that the caller had registered
         self._fingerprints: dict[str, str | None] = {}
+        self._recipes: dict[str, list[object]] = {}  # what each fingerprint was taken of
         self._originals: dict[str, object] = {}  # of the objects and environments
         self._unopened: Shipment | None = None
         self._envs_added: dict[str, EnvSpec] = {}
@@ -147,8 +150,9 @@ class Scope:
         gym.registry.update({**self._envs_added, **self.envs})
         if self.has_own_code:
             self.modules.install()
+        stat_watch = stat_replaced() if self.has_own_code else nullcontext()
         try:
-            with chdir(self.working_folder):
+            with chdir(self.working_folder), stat_watch:
                 yield
         finally:
             if self.has_own_code:
@@ -225,8 +229,22 @@ class Scope:
         """Count what an object is made from."""
         fingerprint = Fingerprint(self.modules.has_source, deep=True)
         self._fingerprints[name] = fingerprint.of(recipe)
+        self._recipes[name] = recipe
         self.modules.packages |= {module.partition(".")[0] for module in fingerprint.modules}
         return fingerprint
+
+    def note_side_effects(self) -> None:
+        """Remember what the jobs made of the caller's objects, since that is no edit."""
+        for name, recipe in self._recipes.items():
+            before = self._fingerprints[name]
+            after = Fingerprint(self.modules.has_source, deep=True).of(recipe)
+            earlier = _EARLIER_FINGERPRINTS.setdefault(after, set())
+            earlier |= {before, *_EARLIER_FINGERPRINTS.get(before, ())}
+
+    def is_unedited(self, name: str, stored_fingerprint: str | None) -> bool:
+        """Whether an object has this fingerprint, or had it and has been changed only by runs."""
+        now = self._fingerprints.get(name)
+        return stored_fingerprint in {now, *_EARLIER_FINGERPRINTS.get(now, ())}
 
     def refuse_changes_in_memory(self, modules: list[str]) -> None:
         """Refuse any of these that the caller holds with other contents than its file gives."""
@@ -237,13 +255,16 @@ class Scope:
         """What this process has used so far."""
         for path in list(self.modules.binaries):
             self.reads.note(path)
+        self.reads.note_created()
         sources = self.modules.sources
+        modules: dict[str, str | None] = dict.fromkeys(sorted(self.modules.missing))
+        modules |= {name: sources[name].digest() for name in self.modules.executed}
         own = {name.partition(".")[0] for name in sources}
         packages = sorted(self.modules.packages - own - SOFTWARE.keys())
         return Inputs(
             software=dict(SOFTWARE),
             libraries={name: library_version(name) for name in packages if library_version(name)},
-            modules={name: sources[name].digest() for name in self.modules.executed},
+            modules=modules,
             files=dict(self.reads.digests),
             objects=dict(self._fingerprints),
         )

@@ -58,6 +58,18 @@ def is_users(module_name: str, locations: tuple[str, ...]) -> bool:
     return any(not is_installed(location) for location in locations)
 
 
+def is_called_by_user(through: tuple[str, ...]) -> bool:
+    """Whether the user's code called the caller, directly or through these standard modules."""
+    frame = sys._getframe(1).f_back
+    while frame is not None:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in through:
+            file = frame.f_code.co_filename
+            return not file.startswith("<frozen ") and not is_installed(file)
+        frame = frame.f_back
+    return False
+
+
 def is_built_in(spec: EnvSpec | None) -> bool:
     """Whether an environment is one of Sojourn's, as Sojourn registered it."""
     if spec is None or spec.kwargs or spec.max_episode_steps or spec.additional_wrappers:

@@ -80,5 +80,6 @@ def caller_scope(home: Path, has_own_code: bool) -> Iterator[Scope]:
             scope.leave_imported()
         else:
             outer.modules.executed += scope.modules.executed
+            outer.modules.missing |= scope.modules.missing
             outer.modules.packages |= scope.modules.packages
         forget_tasks()

@@ -6,13 +6,16 @@ import os
 import pickle
 import py_compile
 import shutil
+import sqlite3
 import subprocess
 import sys
 import types
+from contextlib import closing
 from pathlib import Path
 
 import distributed
 import gymnasium as gym
+import pandas as pd
 import pytest
 
 from sojourn import SojournError, experiments
@@ -126,6 +129,97 @@ def test_a_reused_cluster_runs_the_edit(lab, cluster, name, old, new, value):
     assert values(scheduler=cluster) == {value}
     with pytest.raises(SojournError, match="different run"):
         values("out", scheduler=cluster)
+
+
+def add_to_value(*lines):
+    """Make the study run these lines, and add the `extra` that they may set to its value."""
+    steps = "".join(f"    {line}\n" for line in ["import os", "extra = 0", *lines])
+    edit("lab_study.py", "    return [", steps + "    return [")
+    edit("lab_study.py", "+ data", "+ data + extra")
+
+
+def optional(line, error):
+    return ["try:", f"    {line}", f"except {error}:", "    pass"]
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+@pytest.mark.parametrize(
+    ("lines", "file"),
+    [
+        (optional("from lab_extra import extra", "ImportError"), "lab_extra.py"),
+        (optional("from lab_package import more; extra = 5", "ImportError"), "lab_package/more.py"),
+        (optional("open('extra').close(); extra = 5", "OSError"), "extra"),
+        (["extra = 5 * Path('extra').exists()"], "extra"),
+        (["extra = 5 * os.path.isfile('extra')"], "extra"),
+    ],
+)
+def test_what_was_missing_and_is_now_there_makes_a_different_run(
+    lab, cluster, on_cluster, lines, file
+):
+    scheduler = cluster if on_cluster else None
+    add_to_value(*lines)
+    assert values("out", scheduler=scheduler) == values("out") == {111}
+    Path(file).write_text("extra = 5")
+    with pytest.raises(SojournError, match=r"different run .*(extra|more)"):
+        values("out")
+    assert values("new", scheduler=scheduler) == {116}
+    Path(file).unlink()
+    with pytest.raises(SojournError, match="different run"):
+        values("new")
+
+
+def test_a_file_that_was_looked_for_counts_though_compiled_code_reads_it(lab):
+    def store(number):
+        with closing(sqlite3.connect("extra.db")) as database:
+            database.execute(f"pragma user_version = {number}")
+
+    add_to_value(
+        "import sqlite3",
+        "assert Path('extra.db').is_file()",
+        "database = sqlite3.connect('extra.db')",
+        "extra = database.execute('pragma user_version').fetchone()[0]",
+        "database.close()",
+    )
+    store(5)
+    assert values("out") == values("out") == {116}
+    store(6)
+    with pytest.raises(SojournError, match=r"the file extra\.db"):
+        values("out")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+def test_a_table_that_pandas_reads_is_an_input_and_one_that_it_writes_is_not(lab, kind):
+    pytest.importorskip("pyarrow")
+
+    def store(name, number):
+        getattr(pd.DataFrame({"x": [number]}), f"to_{kind}")(name)
+
+    add_to_value(
+        "import pandas as pd",
+        f"extra = int(pd.read_{kind}('extra').x[0])",
+        f"pd.DataFrame({{'x': [seed]}}).to_{kind}('made')",
+    )
+    store("extra", 5)
+    store("made", 9)
+    assert values("out") == values("out") == {116}
+    store("extra", 6)
+    with pytest.raises(SojournError, match=r"inputs: the file .*extra\)"):
+        values("out")
+
+
+def test_a_file_that_the_run_makes_when_it_is_missing_is_no_input(lab, cluster):
+    add_to_value("Path('made').exists() or os.system('echo 2 > made')")
+    assert values("out", seeds=1, scheduler=cluster) == values("out", seeds=1) == {111}
+
+
+def test_watching_for_files_leaves_stat_working(lab):
+    edit("lab_helper.py", "import click", "from os import stat")
+    importlib.import_module("lab_helper")
+    Path("link").symlink_to("data.txt")
+    add_to_value("import shutil", "shutil.copy2('link', 'copy', follow_symlinks=False)")
+    stat = os.stat
+    assert values(seeds=1) == {111}
+    assert os.stat is stat
 
 
 def test_local_workers_run_a_reloaded_module(lab):
@@ -295,6 +389,37 @@ STUDY = Study("", Setting, lambda *_: Findings(""), lambda _: [{"value": load()}
     for scheduler in (None, cluster):
         rows = experiments.run("lab_notebook:STUDY", scheduler=scheduler)
         assert rows["value"].tolist() == [2]
+
+
+def test_what_a_run_does_to_a_notebook_s_globals_is_no_edit(lab, monkeypatch):
+    notebook = types.ModuleType("lab_notebook")
+    monkeypatch.setitem(sys.modules, "lab_notebook", notebook)
+    cell = """
+from sojourn.experiments import Findings, Setting, Study
+calls, cache, FACTOR = [], {}, 10
+def each_seed(setting, seed):
+    calls.append(seed)
+    if len(calls) == 2:
+        raise KeyboardInterrupt
+    return [{"value": cache.setdefault(seed, FACTOR * seed)}]
+STUDY = Study("", Setting, lambda *_: Findings(""), each_seed=each_seed)
+"""
+    exec(cell, vars(notebook))
+
+    def run():
+        return experiments.run("lab_notebook:STUDY", "out", workers=1, seeds=3)["value"].tolist()
+
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    assert run() == run() == [0, 10, 20]
+    assert notebook.calls == [0, 1, 1, 2]
+    notebook.FACTOR = 20
+    with pytest.raises(SojournError, match="the definition of lab_notebook:STUDY"):
+        run()
+    notebook.FACTOR = 10
+    notebook.cache[1] = 7
+    with pytest.raises(SojournError, match="the definition of lab_notebook:STUDY"):
+        run()
 
 
 def test_copying_a_class_leaves_the_original_alone():
