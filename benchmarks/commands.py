@@ -56,6 +56,20 @@ def write_log(path, rows, **dialect):
     return str(path)
 
 
+def write_sparse_log(path, rows=150_000, n_options=300):
+    """A state for each row, so that few of the pairs are seen."""
+    rng = np.random.default_rng(0)
+    columns = {
+        "state": np.arange(rows),
+        "option": rng.integers(n_options, size=rows),
+        "next_state": rng.integers(rows, size=rows),
+        "duration": rng.integers(1, 30, size=rows),
+        "reward": rng.random(rows).round(6),
+    }
+    pd.DataFrame(columns).to_csv(path, index=False)
+    return str(path)
+
+
 def main():
     for module in ("gymnasium", "sojourn"):
         timed(f"import {module}", "-c", f"import {module}", rounds=5)
@@ -72,6 +86,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folders = (Path(scratch, str(number)) for number in range(100))
         log = Path(scratch, "log.csv")
+        timed("read and fit 150,000 states, 300 options", "-c", FIT.format(write_sparse_log(log)))
         timed("read and fit 1,000,000 rows", "-c", FIT.format(write_log(log, 10**6)), rounds=2)
         timed("read and fit 10,000,000 rows", "-c", FIT.format(write_log(log, 10**7)))
         estimate = "-m", "sojourn", "estimate", log, "--gamma", 0.99, "--reward-range", 0, 1

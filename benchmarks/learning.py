@@ -1,7 +1,9 @@
 """Learners, in primitive steps a second on one core: ours, then the rival's."""
 
 import gc
+import re
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -59,7 +61,27 @@ def compare(name, env, gamma):
     show_rates(f"rollout / plain Numba, {name}", recording, plain, 1)
 
 
+def double_q_of_the_manual():
+    page = (Path(__file__).parents[1] / "docs/learners.md").read_text("utf-8")
+    (code,) = [block for block in re.findall(r"```python(.*?)```", page, re.S) if "class " in block]
+    names = {"__name__": __name__}
+    exec(code, names)
+    return names["double_q"]
+
+
+def own_learner():
+    double_q = double_q_of_the_manual()
+    for limit in (None, 200):
+        env = gym.make("sojourn/FourRooms-v0", max_episode_steps=limit)
+        both = [
+            make(env, options.standard(env), 0.9, 0) for make in (double_q, agents.SMDPQLearning)
+        ]
+        rates = STEPS / race(*(partial(learner.learn, STEPS) for learner in both))
+        show_rates(f"the manual's double Q / SMDPQLearning, time limit {limit}", *rates, 0.5)
+
+
 def main():
+    own_learner()
     for name, (env_id, settings, gamma) in MAPS.items():
         compare(name, gym.make(env_id, **settings), gamma)
     env = gym.make("sojourn/FourRooms-v0")
