@@ -18,6 +18,8 @@ Info = dict[str, Any]  # as Gymnasium has it
 # One call to the generator costs more than a whole step, so numbers are drawn in blocks.
 _BLOCK = 256
 
+_NOT_RESET = -1  # the state before the first episode
+
 # The cumulative probabilities but the last, and each outcome's next state, reward and terminated.
 # They are plain tuples because `step` unpacks those fastest.
 _Row = tuple[list[float], list[tuple[int, float, bool]]]
@@ -63,6 +65,7 @@ class TabularEnv(gym.Env):
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
+    unseen_steps = 0  # of this episode: those that OptionsWrapper took past a time limit's `step`
 
     def __init__(self, mdp: MDP, render_mode: str | None = None) -> None:
         if not isinstance(mdp, MDP):
@@ -74,7 +77,7 @@ class TabularEnv(gym.Env):
         self.state_labels: Labels = mdp.state_labels  # of observations
         self.observation_space = gym.spaces.Discrete(mdp.n_states)
         self.action_space = gym.spaces.Discrete(mdp.n_actions)
-        self.state = -1
+        self.state = _NOT_RESET
         self.draws = Draws()
         self._masks = None if mdp.feasible.all() else mdp.feasible.astype(np.int8)
         self._starts = np.flatnonzero(mdp.initial).tolist()
@@ -88,6 +91,7 @@ class TabularEnv(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[int, Info]:
         super().reset(seed=seed)
+        self.unseen_steps = 0
         if self.draws.source is not self.np_random:
             self.draws.unused.clear()
         if options and "state" in options:
@@ -99,7 +103,10 @@ class TabularEnv(gym.Env):
 
     def step(self, action: SupportsInt) -> tuple[int, float, bool, bool, Info]:
         state = self.state
-        cdf, outcomes = self._rows[state, int(action)]
+        try:
+            cdf, outcomes = self._rows[state, action]  # only a pair that was checked is found
+        except TypeError:  # an array cannot be a key
+            cdf, outcomes = self._rows.checked_row(state, action)
         unused = self.draws.unused or self.draws.refill(self.np_random)
         self.state, reward, terminated = outcomes[bisect(cdf, unused.pop())]
         info = {} if self._masks is None else self.info(not self._masks[state, int(action)])
@@ -123,9 +130,13 @@ class TabularEnv(gym.Env):
 
     def action_masks(self) -> np.ndarray:
         """The actions that are feasible now, as a mask [A]."""
+        if not _NOT_RESET <= self.state < len(self.mdp.feasible):
+            raise outside_table(self.state, self.mdp.n_states)
         return self.mdp.feasible[self.state].copy()
 
     def render(self) -> str | np.ndarray | None:
+        if not _NOT_RESET <= self.state < self.mdp.n_states:
+            raise outside_table(self.state, self.mdp.n_states)
         return self.picture(self.state)
 
     def picture(self, state: int) -> str | np.ndarray | None:
@@ -147,16 +158,47 @@ class TabularEnv(gym.Env):
         return gauges(self.mdp, state)
 
 
-class _RowCache(dict[tuple[int, int], _Row]):
+def outside_table(state: object, n_states: int) -> SojournError:
+    return SojournError(
+        f"the environment is in state {state!r}, and its states are 0 to {n_states - 1}; "
+        'move it with reset(options={"state": ...})'
+    )
+
+
+def _whole_number(given: SupportsInt) -> int | None:
+    try:
+        number = int(given)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if number == given else None
+
+
+class _RowCache(dict[tuple[int, SupportsInt], _Row]):
     """The row of each (state, action), made when first needed."""
 
     def __init__(self, mdp: MDP) -> None:
         self.mdp = mdp
 
-    def __missing__(self, pair: tuple[int, int]) -> _Row:
+    def __missing__(self, pair: tuple[int, SupportsInt]) -> _Row:
         state, action = pair
-        if state < 0:
+        return self.checked_row(state, action)
+
+    def checked_row(self, given_state: SupportsInt, given_action: SupportsInt) -> _Row:
+        state = _whole_number(given_state)
+        if state == _NOT_RESET:
             raise gym.error.ResetNeeded("call reset before step")
+        if state is None or not 0 <= state < self.mdp.n_states:
+            raise outside_table(given_state, self.mdp.n_states)
+        action = _whole_number(given_action)
+        if action is None:
+            raise SojournError(
+                f"an action is an index from 0 to {self.mdp.n_actions - 1}, not {given_action!r}"
+            )
+        if (state, action) not in self:
+            self[state, action] = self._row(state, action)
+        return self[state, action]
+
+    def _row(self, state: int, action: int) -> _Row:
         feasible = self.mdp.feasible[state]
         if not feasible.any():
             return [], [(state, 0.0, True)]
@@ -165,5 +207,4 @@ class _RowCache(dict[tuple[int, int], _Row]):
             action = int(feasible.argmax())
         listed = self.mdp.listed_outcomes(state, action)
         cdf = list(accumulate(outcome[0] for outcome in listed[:-1]))
-        self[pair] = cdf, [outcome[1:] for outcome in listed]
-        return self[pair]
+        return cdf, [outcome[1:] for outcome in listed]

@@ -27,9 +27,9 @@ from ..durations import TIMING_KEYS, DurationReader, overrun
 from ..masks import GivesOptions, MaskReader
 from ..spaces import reward_value
 from ..tabular_env import Info, TabularEnv
-from ..to_table import PASS_THROUGH, layers, time_limit
+from ..to_table import PASS_THROUGH, layers, time_limit, time_limits
 from .option_functions import option_set
-from .table_execution import TableExecutor
+from .table_execution import UNLIMITED, TableExecutor
 
 StepResult = tuple[object, float, bool, bool, Info]
 
@@ -138,20 +138,25 @@ class OptionsWrapper(GivesOptions, gym.utils.RecordConstructorArgs):
             raise SojournError(f"an action is the index of an option, not {action!r}")
         if self._available is None or option not in self._available:
             option = self._fallback_for(option)
-        if self._executor is None or not self._runs_on_table[option]:
-            return self._run_by_steps(option)
-        status, state, terminated, duration, reward, raw_reward, discount = self._executor.run(
-            option
-        )
+        executor = self._executor
+        if executor is None:
+            return self._run_by_steps(option, UNLIMITED)
+        steps_left = UNLIMITED if executor.limit is None else executor.steps_left()
+        if not self._runs_on_table[option]:
+            return self._run_by_steps(option, steps_left)
+        most_steps = steps_left if steps_left < self.max_duration else self.max_duration
+        finished = executor.run(option, most_steps)
+        status, state, terminated, duration, reward, raw_reward, discount = finished
         censored = status == CUT
+        truncated = censored or duration == steps_left
         info: Info = {
             "duration": duration,
             "discount": discount,
             "raw_reward": raw_reward,
             "censored": censored,
-            "action_mask": self._arrive(state, state, not (terminated or censored)),
+            "action_mask": self._arrive(state, state, not (terminated or truncated)),
         }
-        return state, reward, terminated, censored, info
+        return state, reward, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
         """The options that are available now, as a mask [O]."""
@@ -180,14 +185,18 @@ class OptionsWrapper(GivesOptions, gym.utils.RecordConstructorArgs):
         return [each for each in layers(self.env) if isinstance(each, gym.wrappers.Autoreset)]
 
     def _table_executor(self) -> TableExecutor | None:
-        """None if any wrapper needs to see the steps, as a time limit does."""
+        """None if any wrapper needs to see the steps."""
         base = self.env.unwrapped
         if not isinstance(base, TabularEnv) or self._set.states.spaces.mdp is None:
             return None
-        if time_limit(self.env) or any(type(each) not in PASS_THROUGH for each in layers(self.env)):
+        if any(type(each) not in PASS_THROUGH for each in layers(self.env)):
             return None
         options = [option.tabular for option in self._set.options]
-        return TableExecutor(base, options, self.gamma, self.max_duration)
+        # Nested limits count the same steps, so only the shortest can cut.
+        limits = [
+            each for each in time_limits(self.env) if time_limit(each) == time_limit(self.env)
+        ]
+        return TableExecutor(base, options, self.gamma, limits[-1] if limits else None)
 
     def _arrive(self, observation: object, state: int, must_choose: bool) -> np.ndarray:
         """Note the state reached, and return its mask."""
@@ -216,7 +225,8 @@ class OptionsWrapper(GivesOptions, gym.utils.RecordConstructorArgs):
             f"option {label!r} is not available in state {self._state_label()!r}{also}"
         )
 
-    def _run_by_steps(self, index: int) -> StepResult:
+    def _run_by_steps(self, index: int, steps_left: int) -> StepResult:
+        """`steps_left` stands in for a time limit that has missed the steps taken on the table."""
         if self._autoresets and any(layer.autoreset for layer in self._autoresets):
             raise SojournError(
                 "Autoreset inside OptionsWrapper would spend the option's first step on a reset; "
@@ -229,6 +239,7 @@ class OptionsWrapper(GivesOptions, gym.utils.RecordConstructorArgs):
         step = self.env.step
         state_label = self._state_label
         always_read = self._masks.source is not None or self._durations.timer is not None
+        most_steps = min(steps_left, self.max_duration)
         frame = self._frame
         state = self._state
         observation = self._observation
@@ -257,12 +268,12 @@ class OptionsWrapper(GivesOptions, gym.utils.RecordConstructorArgs):
             if not (terminated or censored):
                 beta = betas[state] if betas else option.call_termination(observation)
                 stops = draw_termination(beta, self._rng)
-            too_long = frame.duration >= self.max_duration
+            too_long = frame.duration >= most_steps
             status = status_of(frame, stops, terminated, truncated or too_long, censored)
             if status != RUNNING:
                 break
 
-        truncated = bool(truncated) or status == CUT
+        truncated = bool(truncated) or status == CUT or frame.duration >= steps_left
         info = {
             **info,
             "duration": frame.duration,

@@ -7,43 +7,53 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import cast
 
+import gymnasium as gym
 import numba
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
-from ..._util.errors import SojournError
 from ..._util.jit import jit_entry
 from ..._util.numba_internals import JIT_DISABLED
 from ...core.execution import FRAME, NO_TIMEOUT, RUNNING, accumulate, start, status_of
 from ...core.tabular_option import TabularOption
 from ..sampler import Sampler, outcome_at, sampler
-from ..tabular_env import TabularEnv
+from ..tabular_env import TabularEnv, outside_table
+from ..to_table import steps_left
 
 # The status, state, terminated, duration, reward, raw reward and discount. A record would take as
 # long to hand to Python as a short option takes to run.
 Finished = tuple[int, int, bool, int, float, float, float]
+
+UNLIMITED = 2**62  # steps
 
 # Kept between calls, for an execution that outlasts a block of draws.
 _WORKSPACE = np.dtype([("frame", FRAME), ("raw_reward", "f8")], align=True)
 
 
 class TableExecutor:
-    """Runs options that have nothing random in them. Its arrays are made when first needed."""
+    """Runs options that have nothing random in them. Its arrays are made when first needed.
+
+    A time limit never sees these steps, so they are counted in the environment's `unseen_steps`.
+    """
 
     def __init__(
-        self, env: TabularEnv, options: list[TabularOption], gamma: float, max_duration: int
+        self,
+        env: TabularEnv,
+        options: list[TabularOption],
+        gamma: float,
+        limit: gym.wrappers.TimeLimit | None,
     ) -> None:
         self._env = env
         self._options = options
         self._gamma = gamma
-        self._max_duration = max_duration
+        self.limit = limit
         self._n_states = env.stepped_mdp.n_states
         self._timeouts = [option.timeout or NO_TIMEOUT for option in options]
         self._codes: list[np.ndarray | None] = [None] * len(options)
         self._workspace = np.zeros(1, _WORKSPACE)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self._env, self._options, self._gamma, self._max_duration)
+        return type(self), (self._env, self._options, self._gamma, self.limit)
 
     @cached_property
     def _table(self) -> Sampler:
@@ -55,16 +65,23 @@ class TableExecutor:
         if JIT_DISABLED:
             return _execute
         arrays = self._table, _encode(self._options[0]), self._workspace, self._env.draws.block
-        numbers = 0, 0, 0, NO_TIMEOUT, self._gamma, self._max_duration, False
+        numbers = 0, 0, 0, NO_TIMEOUT, self._gamma, 1, False
         signature = tuple(numba.typeof(argument) for argument in arrays + numbers)
         return cast(Dispatcher, _execute).compile(signature)
 
-    def run(self, option: int) -> Finished:
+    def steps_left(self) -> int:
+        """The steps to the time limit. Past it, each step is truncated, as `TimeLimit` has it."""
+        if self.limit is None:
+            return UNLIMITED
+        left = steps_left(self.limit) - self._env.unseen_steps
+        return left if left > 0 else 1
+
+    def run(self, option: int, max_duration: int) -> Finished:
         """Run an option from the environment's state, and leave the environment where it ends."""
         env = self._env
         state = env.state
         if not 0 <= state < self._n_states:
-            raise SojournError(f"the environment is in state {state}, which its table has not")
+            raise outside_table(state, self._n_states)
         codes = self._codes[option]
         if codes is None:
             codes = self._codes[option] = _encode(self._options[option])
@@ -82,12 +99,14 @@ class TableExecutor:
                 option,
                 self._timeouts[option],
                 self._gamma,
-                self._max_duration,
+                max_duration,
                 resuming,
             )
             del unused[n_unused:]
             state = env.state = finished[1]
             if finished[0] != RUNNING:
+                if self.limit is not None:
+                    env.unseen_steps += finished[3]
                 return finished
             resuming = True
 

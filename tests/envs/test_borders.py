@@ -246,3 +246,23 @@ def test_plain_python_gives_the_same_results():
     variables = {**os.environ, "NUMBA_DISABLE_JIT": "1", "PYTHONPATH": os.pathsep.join(paths)}
     printed = subprocess.check_output([sys.executable, "-c", code], env=variables, text=True)
     assert printed.strip() == seeded_results()
+
+
+@pytest.mark.parametrize("action", [1.5, np.array(0.5), np.nan, None, "1", [0, 1]])
+def test_an_action_that_is_no_index_is_refused(action):
+    env = gym.make("sojourn/FourRooms-v0").unwrapped
+    for whole in (1, 1.0, np.int32(1), np.array(1)):
+        env.reset(seed=0)
+        assert env.step(whole)[0] == 1
+    env.reset(seed=0)
+    with pytest.raises(SojournError, match="an action is an index from 0 to 3"):
+        env.step(action)
+
+
+@pytest.mark.parametrize("state", [104, -2])
+def test_a_state_set_outside_the_table_is_refused(state):
+    env = gym.make("sojourn/FourRooms-v0", render_mode="ansi").unwrapped
+    env.state = state
+    for use in (lambda: env.step(0), env.action_masks, env.render):
+        with pytest.raises(SojournError, match=f"state {state}, and its states are 0 to 103"):
+            use()

@@ -97,13 +97,41 @@ def test_sample_means_approach_the_exact_model(seed, limit):
     assert (n_cut > 100) == (limit is not None)
 
 
-def test_a_time_limit_inside_counts_its_own_steps():
-    """It sees every step, whichever of the wrapper and the user takes it."""
-    limited = as_env(LOOP, 5)
+@pytest.mark.parametrize("limits", [(1,), (23,), (9, 30), (30, 9), (40, 9, 30)])
+def test_the_fast_path_keeps_time_limits_as_stepping_does(rooms, limits):
+    """Through fallbacks, options that must step, copies, and steps past the end of an episode."""
+
+    def make(wrap):
+        env = gym.make("sojourn/FourRooms-v0")
+        for limit in limits:
+            env = gym.wrappers.TimeLimit(env, limit)
+        opts = [*rooms[2], Option(np.full((104, 4), 0.25), 0.3)]
+        return OptionsWrapper(wrap(env), opts, 0.9, fallback="up", max_duration=12)
+
+    fast, slow = make(copy.copy), make(stepwise)
+    rng = np.random.default_rng(0)
+    assert data_equivalence(fast.reset(seed=1), slow.reset(seed=1))
+    for decision in range(300):
+        if decision % 70 == 3:
+            fast = pickle.loads(pickle.dumps(copy.deepcopy(fast)))
+        option = rng.integers(13)
+        assert data_equivalence(fast.step(option), slow.step(option))
+        if rng.random() < 0.1:
+            assert data_equivalence(fast.reset(), slow.reset())
+
+
+def test_a_time_limit_inside_is_not_stepped_but_is_kept(monkeypatch):
+    limited = as_env(LOOP, 6)
     wrapped = OptionsWrapper(limited, [Option(0, 0.0, timeout=4)], 0.9)
     wrapped.reset(seed=0)
+    wrapped.step(0)
+    limited.reset()  # what is done beneath the wrapper counts too
+    limited.step(0)
+    monkeypatch.delattr(gym.wrappers.TimeLimit, "step")
+    monkeypatch.setattr(gym.Wrapper, "step", None)
     assert not wrapped.step(0)[3]
-    assert limited.step(0)[3]
+    *_, truncated, info = wrapped.step(0)
+    assert (truncated, info["duration"]) == (True, 1)
 
 
 def test_a_state_outside_the_table_is_refused():
