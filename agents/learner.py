@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from .._util.errors import SojournError, unknown_name
 from .._util.validation import check_array, check_count
 from ..core.option import Option
-from ..core.policy import greedy
+from ..core.policy import LabelledPolicy, greedy
 from ..simulation.agent_protocol import Agent, Problem
 from ..simulation.buffers import own_arrays
 from ..simulation.methods import is_ours
@@ -207,8 +207,11 @@ class Learner:
 
     @property
     def policy(self) -> np.ndarray:
-        """The greedy option in each state, as `evaluate` takes it."""
-        return greedy(self.q)
+        """The greedy option in each state, which `evaluate` matches to a model by label."""
+        policy = greedy(self.q)
+        if self._simulation.horizon:
+            return policy  # [horizon,S], as `solve_horizon` gives it
+        return LabelledPolicy.of(policy, self.state_labels, self.option_labels)
 
     @property
     def episodes(self) -> pd.DataFrame:
