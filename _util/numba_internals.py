@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.core.base import BaseContext
+from numba.core.dispatcher import Dispatcher
 from numba.core.typing.templates import Signature
 from numba.extending import intrinsic
 
@@ -36,6 +37,14 @@ JIT_DISABLED = bool(vars(numba.core.config)["DISABLE_JIT"])
 def max_threads() -> int:
     """NUMBA_NUM_THREADS. Unlike `numba.get_num_threads`, this starts no thread pool."""
     return vars(numba.core.config)["NUMBA_NUM_THREADS"]
+
+
+def without_reference_counts(dispatcher: Dispatcher) -> None:
+    """Give INLINE_OPTIONS to a function that has not been compiled yet.
+
+    Relies on Numba reading `targetoptions` when it compiles, and not when it decorates.
+    """
+    dispatcher.targetoptions.update(INLINE_OPTIONS)
 
 
 def with_cache_suffix(function: Callable[..., object], suffix: str) -> Callable[..., object]:

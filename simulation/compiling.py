@@ -14,7 +14,7 @@ from numba.core.dispatcher import Dispatcher
 
 from .._util.errors import SojournError
 from .._util.jit import jit_entry, with_attributes
-from .._util.numba_internals import INLINE_OPTIONS, JIT_DISABLED
+from .._util.numba_internals import JIT_DISABLED, without_reference_counts
 from .agent_protocol import Actor, OptionArrays
 from .buffers import RESET, SimulationBuffers
 from .methods import is_ours
@@ -71,7 +71,7 @@ def _dispatcher(driver: Callable[..., object], agent_class: type) -> Dispatcher:
     entry = jit_entry(driver, variant=agent_class.__name__, cached=is_ours(agent_class))
     dispatcher = cast(Dispatcher, entry)
     # A driver allocates nothing, and counting references to its arrays costs a third of a call.
-    dispatcher.targetoptions.update(INLINE_OPTIONS)
+    without_reference_counts(dispatcher)
     return dispatcher
 
 

@@ -19,6 +19,17 @@ def test_inlined_functions_have_no_reference_counting():
     assert numba.njit(lambda n: np.zeros(n).sum())(3) == 0
 
 
+def test_reference_counting_can_be_turned_off_after_decorating():
+    def counts_references(function):
+        assert function(np.ones(2)).tolist() == [1, 1]
+        return "call void @NRT_incref" in function.inspect_llvm(function.signatures[0])
+
+    plain, stripped = (jit.jit_entry(lambda array: array, cached=False) for _ in range(2))
+    numba_internals.without_reference_counts(stripped)
+    assert counts_references(plain)
+    assert not counts_references(stripped)
+
+
 def test_inlined_functions_are_marked_so_for_llvm():
     successor = jit.jit_inline(lambda n: n + 1)
     assert successor(1) == 2
