@@ -6,6 +6,7 @@ one that leads back to the original is refused.
 """
 
 import copy
+import weakref
 from types import CellType, FunctionType
 from typing import TypeVar, cast
 
@@ -42,23 +43,27 @@ def faithful_copy(env: gym.Env, memo: ById | None = None) -> gym.Env:
 
 def _deep_copy(env: gym.Env, links: Links, memo: ById) -> gym.Env:
     """`copy.deepcopy`, with stand-ins put in `memo` first for what it would share or remake."""
-    tied = links.leading_to(links.parts.values())
+    aliased = links.aliased()
+    proxies = [proxy for part in aliased for proxy in links.proxies_of(part)]
+    tied = links.leading_to([*links.parts.values(), *proxies, *map(vars, aliased)])
     functions = [each for each in tied.values() if is_a(each, FunctionType)]
     cells: dict[int, CellType] = {}
     for function in functions:
         memo[id(function)] = _blank_function(function, links, tied, cells)
     # These would be made anew from their arguments, and lose what was set since.
     remade = [layer for layer in stack(env) if isinstance(layer, gym.utils.EzPickle)]
-    for layer in remade:
-        memo[id(layer)] = object.__new__(type(layer))
-    _copy_views(links.parts, memo)
+    blanks = {id(part): part for part in remade + aliased if id(part) not in memo}
+    for part in blanks.values():
+        _blank_object(part, links, memo)
+    _copy_views(links.parts | tied, links.parts, memo)
     for method in tied.values():
         if is_a(method, BUILT_IN_METHODS):
             memo[id(method)] = getattr(copy.deepcopy(method.__self__, memo), method.__name__)
 
     twin = copy.deepcopy(env, memo)
-    for layer in remade:
-        vars(memo[id(layer)]).update(copy.deepcopy(vars(layer), memo))
+    for key, part in blanks.items():
+        for name, value in vars(part).items():
+            vars(memo[key])[name] = copy.deepcopy(value, memo)
     for function in functions:
         _fill_function(function, links, tied, memo)
     return twin
@@ -68,6 +73,12 @@ def check_picklable(env: gym.Env) -> None:
     """Refuse an environment that is read by code which a pickle stores only by name."""
     links = Links(env)
     _refuse_fixed_ties(env, links)
+    aliased = links.aliased()
+    if aliased:
+        raise SojournError(
+            f"a {type(aliased[0]).__name__} in the environment is held through vars() or a "
+            "weakref.proxy, which a pickle would part from it; hold the object itself"
+        )
     for each in links.leading_to(stack(env)).values():
         if is_a(each, FunctionType) and "<" not in each.__qualname__:
             raise SojournError(
@@ -92,6 +103,17 @@ def _refuse_fixed_ties(env: gym.Env, links: Links) -> None:
                 "attribute, so a copy would still read the original; reach it through self.env, "
                 f"or {_USE_A_FACTORY} and do not copy the learner"
             )
+
+
+def _blank_object(part: object, links: Links, memo: ById) -> None:
+    """Make the copy ahead of its attributes, so that its `vars` and proxies can be copied too."""
+    if getattr(type(part), "__slots__", ()):
+        raise copy.Error(f"a {type(part).__name__} with __slots__ is held by a proxy or vars()")
+    twin = object.__new__(type(part))
+    memo[id(part)] = twin
+    memo[id(vars(part))] = vars(twin)
+    for proxy in links.proxies_of(part):
+        memo[id(proxy)] = weakref.proxy(twin)
 
 
 def _blank_function(
@@ -130,9 +152,9 @@ def _fill_function(function: FunctionType, links: Links, tied: ById, memo: ById)
     twin.__dict__ = moved(function.__dict__)
 
 
-def _copy_views(parts: ById, memo: ById) -> None:
+def _copy_views(candidates: ById, parts: ById, memo: ById) -> None:
     """Keep an array that is a view of another of the environment's a view of that one's copy."""
-    for view in parts.values():
+    for view in candidates.values():
         if type(view) is np.ndarray and id(view.base) in parts and not view.dtype.hasobject:
             whole = view.base
             if type(whole) is np.ndarray and whole.flags.forc and view.size:

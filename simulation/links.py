@@ -84,6 +84,27 @@ class Links:
                     waiting.append(key)
         return reached
 
+    def aliased(self) -> list[object]:
+        """The layers and the user's objects that are also held by a proxy or by their `vars`."""
+        aliased = []
+        for part in self.parts.values():
+            if is_a(part, gym.Env) or self.is_users(part):
+                holders = set(self._sources.get(id(vars(part)), ())) - {id(part)}
+                if holders or self.proxies_of(part):
+                    aliased.append(part)
+        return aliased
+
+    def is_users(self, each: object) -> bool:
+        """Whether an object has attributes of its own, and a class whose code is followed."""
+        return self._follows(type(each).__module__) and hasattr(each, "__dict__")
+
+    def proxies_of(self, part: object) -> list[object]:
+        return [
+            each
+            for each in weakref.getweakrefs(part)
+            if is_a(each, weakref.ProxyTypes) and id(each) in self.found
+        ]
+
     def held_by_classes(self) -> set[int]:
         """All that classes can read, through their attributes and their methods' globals."""
         reached = {key for key, each in self.found.items() if is_a(each, type)}
@@ -99,7 +120,7 @@ class Links:
         kind = type(each)
         if kind in (list, tuple, dict):
             return gc.get_referents(each)
-        if is_a(each, (ModuleType, *weakref.ProxyTypes)):  # a deep copy goes through a proxy
+        if is_a(each, (ModuleType, *weakref.ProxyTypes)):  # see `proxies_of`
             return []
         if is_a(each, type):
             if not self._follows(each.__module__):
@@ -112,8 +133,10 @@ class Links:
             return [each.__self__]
         if is_a(each, weakref.ref):
             return [each()]
+        if is_a(each, np.ndarray):
+            return [kind, each.base, *_contents(each)]
         is_standard = package_of(kind.__module__) in sys.stdlib_module_names
-        is_ours = id(each) in self.parts or is_a(each, (gym.Env, np.ndarray))
+        is_ours = id(each) in self.parts or is_a(each, gym.Env)
         if is_ours or is_standard or self._follows(kind.__module__):
             return [kind, *_contents(each)]
         return []

@@ -47,6 +47,7 @@ from .copies import check_picklable, faithful_copy
 from .cuts import CutSteps
 from .drivers import NO_TIME_LIMIT, drive_table
 from .links import parts_of
+from .live_reads import refuse_live_reads
 from .methods import is_ours
 from .named_arrays import named_arrays, with_arrays
 from .option_arrays import MaskedChoice, option_arrays
@@ -95,6 +96,8 @@ class Simulation:
         self.time_limit = time_limit(made)
         self.horizon = _check_horizon(horizon, terminal_reward, self.time_limit)
         self._tabulate(options)
+        if not isinstance(options, int):
+            refuse_live_reads(options, made, self.env_spaces)
         self.env_seed, agent_seed = seeds(seed, 2)
         self.buffers = self._new_buffers(agent_seed, terminal_reward)
         self.step_gamma: float | None = None  # at which steps that take time were discounted
