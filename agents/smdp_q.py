@@ -2,7 +2,11 @@
 
     Q(s,o) += α [r + γ^k max Q(s′,·) − Q(s,o)]
 
+`core/execution.py` adds up r and γ^k as the option runs, and `SMDPAgent.observe` makes the update.
+
 Where a time limit cuts the run, the value of going on with the option takes the place of the max.
+`continuation.py` learns that value, which also decides when to interrupt. Where no run can be cut
+or interrupted, it is not kept, and the rule above is all that happens.
 """
 
 from collections.abc import Sequence
@@ -40,6 +44,8 @@ from .settings import with_shared_settings
 
 
 class SMDPAgent(NamedTuple):
+    """The arrays and the rules of `SMDPQLearning`, in the form that `Agent` sets out."""
+
     table: QTable
     continuation: ContinuationValues  # it has the step size, and values if a run may not finish
     behaviour: PolicyOverOptions
@@ -78,12 +84,13 @@ class SMDPAgent(NamedTuple):
         return self.interrupt and interrupts_running(self.continuation, self.table, context, state)
 
     def observe(self, context: Context, step: Step) -> None:
+        """Called after each primitive step. It updates Q if the run is over."""
         execution = context.execution
         v = 0.0 if step.terminated else best_value(self.table, step.next_state)
         next_value = v
         is_due = step.ended
         if are_kept(self.continuation):
-            if not step.ended:
+            if not step.ended:  # it was cut, or goes on, perhaps past where it should have stopped
                 q = q_continue(
                     self.continuation, step.next_state, execution.option, execution.duration
                 )
@@ -102,7 +109,7 @@ class SMDPAgent(NamedTuple):
 
         target = smdp_target(execution.reward, execution.discount, next_value)
         estimate = self.table.q[execution.option, execution.initiation_state]
-        value = counted_update(estimate, target, self.continuation.step_size)
+        value = counted_update(estimate, target, self.continuation.step_size)  # Q + α (target − Q)
         set_value(self.table, execution.initiation_state, execution.option, value)
 
     def values(self, problem: Problem) -> np.ndarray:

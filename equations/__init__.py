@@ -1,4 +1,4 @@
-"""Every formula and update rule, as a small pure function. The compiled loops call these too."""
+"""Every formula and update rule, as a small pure function. The compiled learners call these too."""
 
 from .discovery import eigenpurpose_reward
 from .estimation import (

@@ -75,15 +75,18 @@ def aalen_johansen_weights(finished: np.ndarray, censored: np.ndarray) -> np.nda
         S(k) = S(k−1) (1 − d(k)/n(k))       the probability of still running after k
         Pr(j, k) = S(k−1) d_j(k)/n(k)       the probability of outcome j at k
 
-    So each of the d_j(k) runs counts for S(k−1)/n(k), and r^o and p^o are sums over the finished
-    runs with these weights. With no censoring, every weight is 1/n. Censoring must be independent
-    of the outcome.
+    So each of the d_j(k) runs counts for S(k−1)/n(k) in the sums that give r^o and p^o. Durations
+    need not be whole: k − 1 stands for the one before k. Censoring must be independent of the
+    outcome.
+
+    If no run is cut at k, then n(k+1) = n(k) − d(k), and so S(k)/n(k+1) = S(k−1)/n(k). The weight
+    therefore changes only after a cut, and with no censoring it is 1/n throughout.
 
     Parameters
     ----------
     finished : ndarray, shape (K,)
-        d(k) for each duration, shortest first. The weight changes only after a run is censored,
-        so a duration with no censored run may be pooled with the next.
+        d(k) for each duration, shortest first. One with no censored run may be pooled with the
+        next, since they have the same weight.
     censored : ndarray, shape (K,)
         The runs cut at each duration. They are still at risk at that duration.
 

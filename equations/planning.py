@@ -269,9 +269,14 @@ def policy_value(policy: np.ndarray, q: np.ndarray) -> np.ndarray:
 def macqueen_bounds(change: Bounds, kill_probability: Bounds) -> Bounds:
     """Bounds on V* − TV from one backup T (MacQueen, 1966; Porteus, 1971, for unequal row sums).
 
-    A row of p^o that sums to 1 − κ turns a change of d in every value into one of (1 − κ) d. So if
-    one backup changes every value by at most d, the next changes it by at most (1 − κ) d, and all
-    later ones together by at most d (1 − κ)/κ, for the least favourable κ. Likewise from below.
+    A row of p^o that sums to 1 − κ turns a change of d in every value into one of (1 − κ) d, and T
+    is monotone. So TV ≤ V + d gives T²V ≤ TV + (1 − κ) d, and each later backup adds at most 1 − κ
+    times as much as the one before. Backups converge to V*, so the geometric series gives
+
+        V* ≤ TV + d (1 − κ)/κ
+
+    Where rows differ, κ is the least if d > 0, and otherwise the greatest. Likewise from below.
+    The bounds hold too for a policy that is greedy for V, since its own backup of V is also TV.
 
     Parameters
     ----------
@@ -290,7 +295,7 @@ def macqueen_bounds(change: Bounds, kill_probability: Bounds) -> Bounds:
     >>> macqueen_bounds(change=Bounds(1.0, 2.0), kill_probability=Bounds(0.5, 0.5))
     Bounds(low=1.0, high=2.0)
     """
-    growth = [1 / kill - 1 for kill in kill_probability]
+    growth = [1 / kill - 1 for kill in kill_probability]  # (1 − κ)/κ
     return Bounds(
         low=min(change.low * factor for factor in growth),
         high=max(change.high * factor for factor in growth),

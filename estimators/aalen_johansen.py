@@ -1,9 +1,11 @@
 """The correction for censoring, applied to the runs of all the pairs at once.
 
 The formula is `equations.aalen_johansen_weights`. This module counts the runs for it, and gives
-each run its weight. A weight changes only after a run is cut, so only the cut runs are sorted: the
-durations at which a pair's runs were cut divide its time into *spans*, each of which ends with a
-cut, apart from a last one that has no end.
+each run its weight. `outcome_models` then sums the weighted runs into r^o and p^o.
+
+A weight changes only after a run is cut, so only the cut runs are sorted: the durations at which a
+pair's runs were cut divide its time into *spans*, each of which ends with a cut, apart from a last
+one that has no end. The formula is given one count for each span.
 """
 
 from typing import NamedTuple
@@ -112,8 +114,8 @@ def _risk_sets(
 def _is_longest_cut(risk_sets: _RiskSets) -> np.ndarray:
     """[spans]: whether no run outlasted those that were cut at the end of the span.
 
-    With m of them, what is left of the probability is S(k) = m S(k−1)/n(k). So each keeps the
-    weight of its span.
+    With m of them, n(k) = d(k) + m, so what is left of the probability is S(k) = m S(k−1)/n(k).
+    Each therefore keeps the weight of its span.
     """
     is_empty_last_span = np.isinf(risk_sets.end) & (risk_sets.finished == 0)
     return np.append(is_empty_last_span[1:], False)

@@ -333,7 +333,10 @@ def _ending_outside(choices: _Choices, deciding: np.ndarray, fixed: np.ndarray) 
 
 
 def _q_error(known: PairModels, v: np.ndarray, v_error: float) -> float:
-    """The most by which a backup of `v` is off, among those no larger than the largest value."""
+    """The most by which a backup of `v` is off, among those no larger than the largest value.
+
+    A backup has the error of its own row, and passes on 1 − κ of `v_error`.
+    """
     assert known.rounding is not None
     largest = np.abs(v).max(initial=0)
     transition_error = known.rounding.transition + known.rounding.relative

@@ -10,9 +10,9 @@ that all paid 0, the interval would be [0, 0], though a reward with probability 
 more than half of such samples. So each pair gets one more observation. Its outcome is put at the
 worst possible for a lower limit, and at the best for an upper one.
 
-For an event seen k times in n, and an extra weight that is Exp(1) too, the event's share is
-Beta(k, n − k + 1) on the low side and Beta(k + 1, n − k) on the high side. Their quantiles are the
-exact Clopper-Pearson limits. With k = 0, the upper 97.5% limit is about 3.69/n, since 3.69 is that
+For an event seen x times in n, and an extra weight that is Exp(1) too, the event's share is
+Beta(x, n − x + 1) on the low side and Beta(x + 1, n − x) on the high side. Their quantiles are the
+exact Clopper-Pearson limits. With x = 0, the upper 97.5% limit is about 3.69/n, since 3.69 is that
 quantile of Exp(1).
 
 **Its weight** is not Exp(1), because a value depends on many pairs. Their extra observations are
@@ -20,7 +20,7 @@ all put at the same extreme, so they add up to about the sum of their means, and
 intervals for Q needlessly wide. An outcome of probability p is missed with probability (1 − p)^n,
 so on average it hides p (1 − p)^n ≤ 1/(e n): only 0.37 of an observation. The weight should then
 have a 97.5% point near 3.69, for one pair, and a mean a little over 0.37, for many.
-3·Gamma(0.15) has 3.82 and 0.45.
+3·Gamma(0.15) has 3.82 and 0.45. `run_resampler` scales it up where runs are cut or share episodes.
 
 **What is not proved.** The gamma weight is original to this package, as is the treatment of Q in
 `q_limits`. The argument above gives the two targets. The shape and scale that meet them are tuned

@@ -1,7 +1,12 @@
 """Limits for the optimal Q, from the draws of `bootstrap`. The method is original to this package.
 
-Let every value lie between `worst` and `best`. In each draw, what is unobserved, and any state with
-no data, is worth `best` for the upper limit and `worst` for the lower.
+A draw is the model under one set of random weights. Part of it is *unobserved*: the extra
+observation of `bootstrap`, and the rest of any run that outlasted the data. In each draw,
+
+    Q(s, o) = r^o + Σ p^o(s, s′) V(s′) + unobserved_mass · x
+
+Every value lies between `worst` and `best`, which come from `return_bounds`. So x, and the value of
+any state with no data, is `best` for the upper limit and `worst` for the lower.
 
 **The upper limit** is a quantile of each draw's optimal Q. Planning on a draw exploits its noise,
 which only raises that limit, and so errs on the safe side.
@@ -9,19 +14,22 @@ which only raises that limit, and so errs on the safe side.
 **The lower limit** cannot be found that way, for the same reason. But Q* ≥ Q^μ for every policy μ,
 so a lower limit for one policy is one for the optimum. The *cautious policy* is the best in the
 mean of the draws, with the unobserved at its worst, so it avoids pairs with little data. It is
-held fixed, and evaluated in each draw.
+held fixed, and the limit is a quantile of its Q over the draws.
 
 **Maximization bias.** That policy was still chosen on the data, so its choices are overrated. Take
 K options of equal value whose estimates have independent N(0, σ²) errors e. The chosen one is
 overrated by E[max e] = σ m, where m is the mean of the largest of K standard normals. A draw adds
-fresh noise e′ of the same size, and its winner has the largest e + e′, which has the mean √2 σ m.
-By symmetry, half of that is e′. So the winner of a draw exceeds its own estimate by σ m/√2 on
-average, and √2 times this excess, which can be measured, is the bias. It is taken off the reward
-of each choice of the cautious policy.
+fresh noise e′ of the same size, and its winner has the largest e + e′. Each sum is N(0, 2σ²), so
+the largest has the mean √2 σ m. By symmetry, half of that is e′. So the winner of a draw exceeds
+its own estimate by σ m/√2 on average, and √2 times this excess, which can be measured, is the bias.
+It is taken off the reward of each choice of the cautious policy, and so adds up over the decisions
+that follow (s, o). Nothing is taken off for o itself, which was given and not chosen.
 
 The √2 is exact for such ties, where the bias is greatest. Where one option leads clearly, the bias
 and the excess both vanish. In between, it is supported only by the simulated coverage in
 docs/estimators.md.
+
+In shapes, B counts draws, P the pairs that have samples, and N their states.
 """
 
 import math
@@ -55,7 +63,10 @@ class _CautiousPolicy(NamedTuple):
 
 
 def q_limits(bootstrap: Bootstrap, state: np.ndarray, values: Bounds) -> Interval:
-    """The limits of the optimal Q [P], for pairs in each `state`, given the range of all values."""
+    """The limits of the optimal Q [P], for pairs in each `state`, given the range of all values.
+
+    `values` runs from `worst` to `best`. Where one of them is infinite, so is that limit.
+    """
     states, node_of_pair = np.unique(state, return_inverse=True)
     nodes = _Nodes(states, node_of_pair)
     policy = _cautious_policy(bootstrap, nodes, values.low) if np.isfinite(values.low) else None

@@ -10,6 +10,10 @@ A finished run of weight w then has the probability
 This form needs no total in advance, so one pass from the longest run to the shortest serves all the
 draws. With H the product of G's factors for the cuts passed so far, G(k−1) is the final H over the
 H at that run. So the pass adds up w·H, and divides by n times the final H afterwards.
+
+The extra observation of `bootstrap` adds its weight to n, and its share is unobserved. That weight
+is first multiplied by what one more run or episode could count for: see `_heaviest_run` and
+`_runs_per_episode`.
 """
 
 from dataclasses import dataclass
@@ -30,6 +34,8 @@ from .bootstrap import extra_weights
 from .resampler import Draws, EstimatedOutcomes
 
 # Runs or episodes beyond this many share their random weights, which keeps the weights in cache.
+# Those that share one act as one larger observation. They are independent, so on average that
+# leaves the variance of the draws as it was.
 _N_WEIGHTS = 1024
 
 # How a run stopped. One that is still running was cut at its pair's longest duration.

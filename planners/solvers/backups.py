@@ -1,5 +1,8 @@
 """Backups of a discounted problem that skip each choice that cannot be the best.
 
+`Backups.optimal` turns any values into an answer with a proven bound. The rest of this module only
+makes that quick. Nodes, choices and κ are those of `BellmanProblem`.
+
 Reading the rows is nearly all the cost of a backup. So each node's present choice is kept packed in
 a table of its own, and the other choices are read only when they might beat it.
 
@@ -83,7 +86,10 @@ class Backups:
         return self._sweep(v, rise=-np.inf, most_above_reward=np.inf)  # every other is skipped
 
     def optimal(self, v: np.ndarray) -> BoundedSolution:
-        """Back `v` up under the best choices, and give the answer that MacQueen's bounds prove."""
+        """Back `v` up under the best choices, and give the answer that MacQueen's bounds prove.
+
+        The answer is their midpoint, so it is off by at most half their width, plus rounding.
+        """
         # A ceiling has met four roundings of numbers this large: its backup, the subtraction of
         # `rise`, its later addition, and the backup that it is compared with.
         magnitude = np.abs(v).max() + np.abs(self._backed_up).max() + abs(self._rise)

@@ -13,14 +13,16 @@ from ...equations.planning import bellman_backup
 class BellmanProblem(NamedTuple):
     """v(n) = max over node n's choices c of reward[c] + transition[c] · v.
 
+    For an option model, a node is a state and a choice is an option there, with r^o and p^o.
+
     Attributes
     ----------
     first : ndarray, shape (N + 1,)
         Node n has the choices from `first[n]` up to `first[n + 1]`, and at least one.
     reward : ndarray, shape (C,)
     kill_probability : ndarray, shape (C,)
-        1 less the sum of each row: what discounting and endings take. It is exactly 0 where they
-        take nothing.
+        κ, which is 1 less the sum of each row: what discounting and endings take. It is exactly 0
+        where they take nothing.
     transition : CSR, shape (C, N)
     """
 

@@ -1,9 +1,19 @@
 """A proof that values are near the optimum, which needs no discount.
 
-Write the optimum as v + g. Then g is the optimum of the same problem with each reward replaced by
-the residual of v. Any vector that no backup can raise lies above that optimum, since backups are
-monotone and converge to it. So such a vector bounds g from above. The same argument for one policy,
-with the residuals negated, bounds its value, and so the optimum, from below.
+Write the optimum as v + g. Subtracting v from both sides of Bellman's equation gives
+
+    g(n) = max over n's choices c of residual[c] + transition[c] · g
+
+where residual[c] = reward[c] + transition[c] · v − v(n). So g is the optimum of the same problem,
+with the residuals as its rewards.
+
+From above. Let u be a vector that no backup of that problem raises. Backups are monotone, so
+repeated backups under any one policy never take u higher, and if the policy is sure to end they
+converge to its value. Some such policy is optimal, with discount or once `total_reward` has merged
+the cycles that pay nothing. So g ≤ u.
+
+From below. The optimum is at least the value of the policy in hand, which is sure to end. The same
+argument for that policy alone, with the residuals negated, bounds how far its value is below v.
 """
 
 import numpy as np

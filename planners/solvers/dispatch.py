@@ -167,7 +167,8 @@ def _value_error(problem: BellmanProblem, error: RoundingError, largest_value: f
     """How far `error` can move the values of a discounted problem, or of any of its policies.
 
     A choice's backup is off by at most δ = δr + δp·‖V‖, and passes on 1 − κ of the largest error e
-    in the values. So for some choice e ≤ δ + (1 − κ)·e, which gives e ≤ δ/κ.
+    in the values. A max is off by no more than one of its terms, so at the node with that error,
+    some choice has e ≤ δ + (1 − κ)·e. This gives e ≤ δ/κ.
     """
     transition_error = error.transition + error.relative
     least_kill = problem.kill_probability - error.kill_probability - transition_error
