@@ -10,7 +10,7 @@ GAMMA = 0.9
 
 
 def rare_exit():
-    """With chance 2% the option pays 1 and reaches a state that pays 1 for ever."""
+    """With probability 2% the option pays 1 and reaches a state that pays 1 for ever."""
     table = [
         [[(0.02, 1, 1, False), (0.98, 2, 0, False)]],
         [[(1, 1, 1, False)]],

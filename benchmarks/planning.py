@@ -35,8 +35,10 @@ def queue(size=50_000):
     """Choose a service rate. Waiting costs, and faster service costs more."""
     length, service = np.arange(size)[:, None], np.array([0.1, 0.25, 0.4, 0.55])
     to = np.clip(length[..., None] + np.tile([-1, 0, 1], (4, 1)), 0, size - 1)
-    chance = np.broadcast_to(np.column_stack([service, 0.7 - service, np.full(4, 0.3)]), to.shape)
-    moves = sparse.csr_array((chance.ravel(), (np.arange(to.size) // 3, to.ravel())))
+    probability = np.broadcast_to(
+        np.column_stack([service, 0.7 - service, np.full(4, 0.3)]), to.shape
+    )
+    moves = sparse.csr_array((probability.ravel(), (np.arange(to.size) // 3, to.ravel())))
     return moves, -np.log1p(length) - 8 * service**2, 0.99
 
 

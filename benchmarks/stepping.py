@@ -60,25 +60,25 @@ def wrappers(rng, name, wrap, goal):
     """`wrap` goes under both. One that does nothing is enough to make both call `env.step`."""
     rooms = gym.make("sojourn/FourRooms-v0", goal=None)
     wrapped = envs.OptionsWrapper(wrap(rooms), options.hallways(rooms), 0.9)
-    menus = [
+    available = [
         np.flatnonzero([o.initiation[s] for o in wrapped.options]).tolist() for s in range(104)
     ]
     coins = iter(rng.integers(2, size=10**7).tolist())
 
     def choose(state):
-        return menus[state][next(coins)]
+        return available[state][next(coins)]
 
     state, durations = wrapped.reset(seed=0)[0], []
     for _ in range(5000):
         state, *_, info = wrapped.step(choose(state))
         durations.append(info["duration"])
     length = round(np.mean(durations))
-    scripts = [
+    sequences = [
         smdpfier.Option(rng.integers(4, size=length).tolist(), f"script {i}") for i in range(8)
     ]
     rival = smdpfier.SMDPfier(
         wrap(gym.make("sojourn/FourRooms-v0", goal=None)),
-        options_provider=scripts,
+        options_provider=sequences,
         action_interface="index",
     )
     rates = 200_000 / race(

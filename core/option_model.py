@@ -92,21 +92,21 @@ class OptionModel:
         """
         gamma = check_gamma(gamma)
         if isinstance(frame, OutcomeDistribution):
-            law = frame
-            law.check_sums()
+            outcomes = frame
+            outcomes.check_sums()
         else:
-            law = OutcomeDistribution.from_frame(frame)
-        models = outcome_models(law, gamma)
-        rounded = replace(models.seen, rounding=outcome_rounding(law, models.seen, gamma))
+            outcomes = OutcomeDistribution.from_frame(frame)
+        models = outcome_models(outcomes, gamma)
+        rounded = replace(models.seen, rounding=outcome_rounding(outcomes, models.seen, gamma))
         if models.finished.all():
-            return cls(gamma, rounded, law.state_labels, law.option_labels)
+            return cls(gamma, rounded, outcomes.state_labels, outcomes.option_labels)
         return cls(
             gamma=gamma,
             known_pairs=rounded.take(models.finished),
-            state_labels=law.state_labels,
-            option_labels=law.option_labels,
+            state_labels=outcomes.state_labels,
+            option_labels=outcomes.option_labels,
             offered=models.seen.pairs.table(True, elsewhere=False),
-            unfinished=_stated_rivals(law, models, gamma),
+            unfinished=_stated_rivals(outcomes, models, gamma),
         )
 
     @property
@@ -261,14 +261,16 @@ def _frozen_mask(name: str, mask: np.ndarray, shape: tuple[int, int]) -> np.ndar
     return freeze(check_mask(name, as_array(name, mask), shape))
 
 
-def _stated_rivals(law: OutcomeDistribution, models: OutcomeModels, gamma: float) -> Unfinished:
-    """The unfinished pairs of a stated law, in the states where a known option competes."""
+def _stated_rivals(
+    outcomes: OutcomeDistribution, models: OutcomeModels, gamma: float
+) -> Unfinished:
+    """The unfinished pairs of a stated distribution, in the states where a known option competes."""
     seen = models.seen
     has_known = seen.pairs.take(models.finished).listed_states()
     rivals = ~models.finished & has_known[seen.pairs.state]
     discount = max(gamma, 1 - seen.kill_probability.min())
-    repeated = law.reward[~law.terminated].max(initial=0.0)
-    final = law.reward[law.terminated].max(initial=0.0)
+    repeated = outcomes.reward[~outcomes.terminated].max(initial=0.0)
+    final = outcomes.reward[outcomes.terminated].max(initial=0.0)
     return Unfinished(
         seen=seen.take(rivals),
         unresolved=models.unresolved[rivals],
