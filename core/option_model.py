@@ -264,7 +264,7 @@ def _frozen_mask(name: str, mask: np.ndarray, shape: tuple[int, int]) -> np.ndar
 def _stated_rivals(
     outcomes: OutcomeDistribution, models: OutcomeModels, gamma: float
 ) -> Unfinished:
-    """The unfinished pairs of a stated distribution, in the states where a known option competes."""
+    """The unfinished pairs of a stated distribution, in states where a known option competes."""
     seen = models.seen
     has_known = seen.pairs.take(models.finished).listed_states()
     rivals = ~models.finished & has_known[seen.pairs.state]
