@@ -13,3 +13,5 @@ from .core.option import Option as Option
 from .core.option_model import OptionModel as OptionModel
 from .core.outcome_distribution import OutcomeDistribution as OutcomeDistribution
 from .core.trajectories import Rollouts as Rollouts
+from .storage.files import load as load
+from .storage.files import save as save

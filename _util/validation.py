@@ -2,6 +2,7 @@
 
 import math
 from numbers import Integral, Real
+from types import UnionType
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def check_gamma(gamma: object) -> float:
     return check_number("gamma", gamma, 0, 1)
 
 
-def check_kind(name: str, value: object, kind: type, wanted: str) -> None:
+def check_kind(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
     """Refuse a `value` that is not of that `kind`, which `wanted` puts in words."""
     if not isinstance(value, kind):
         raise SojournError(f"{name} must be {wanted}, not {type(value).__name__}")

@@ -108,7 +108,7 @@ class Learner:
             learns_options=learns_options,
         )
         self._simulation = simulation
-        self._agent = _create(agent_class, simulation.problem(), settings)
+        self._agent = create_agent(agent_class, simulation.problem(), settings)
         # Functions and arrays are left out: the agent holds what it made of them.
         self._settings = {
             name: value
@@ -246,11 +246,11 @@ class Learner:
             arrays |= {f"snapshots.{steps}": q for steps, q in self.snapshots.items()}
             return {name: array.copy() for name, array in arrays.items()}
 
-    def _put_back(self, arrays: Mapping[str, np.ndarray]) -> None:
+    def _put_back(self, arrays: Mapping[str, np.ndarray], same_episode: bool = False) -> None:
         """Take on the `_arrays` of a learner that was made for the same problem as this new one."""
         with self._lock:
             self._agent = with_arrays(self._agent, "agent", arrays)
-            self._simulation.put_back(arrays)
+            self._simulation.put_back(arrays, same_episode)
             self._ahead = int(arrays["ahead"])
             self.snapshots = {
                 int(name.removeprefix("snapshots.")): np.array(q)
@@ -293,7 +293,7 @@ def _check_agent_class(agent_class: type) -> None:
             raise SojournError(f"{agent_class.__name__} needs a method {name}; see agents.Agent")
 
 
-def _create(agent_class: type[Agent], problem: Problem, settings: dict[str, object]) -> Agent:
+def create_agent(agent_class: type[Agent], problem: Problem, settings: dict[str, object]) -> Agent:
     create = getattr(agent_class, "create")  # noqa: B009  (its signature is the agent's own)
     parameters = inspect.signature(create).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())

@@ -34,7 +34,7 @@ _TOY_TEXT_ACTIONS: dict[type, Labels] = {
 }
 
 
-class _StartUnknown(MDP):
+class StartUnknown(MDP):
     """The table of an environment that does not say where its episodes start."""
 
     def __post_init__(self) -> None:
@@ -93,7 +93,7 @@ def toy_text_mdp(base: gym.Env) -> MDP:
         variables=_taxi_variables(base) if isinstance(base, TaxiEnv) else None,
     )
     if initial is None:
-        return _StartUnknown(**{field.name: getattr(mdp, field.name) for field in fields(MDP)})
+        return StartUnknown(**{field.name: getattr(mdp, field.name) for field in fields(MDP)})
     return mdp
 
 

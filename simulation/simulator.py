@@ -87,11 +87,10 @@ class Simulation:
         self.gamma = check_gamma(gamma)
         if starts not in (None, "uniform"):
             raise unknown_name("starts", starts, ["uniform"])
-        self.seed = seed
         self.starts = starts
         self.jit = bool(jit)
         self.learns_options = learns_options
-        made = _make(env)
+        made = make_env(env)
         self.env_spaces = _spaces_of(made)
         self.time_limit = time_limit(made)
         self.horizon = _check_horizon(horizon, terminal_reward, self.time_limit)
@@ -109,10 +108,21 @@ class Simulation:
         if self.env_spaces.mdp is not None and (is_callers or not is_watched(made)):
             self.table = sampler(self.env_spaces.mdp)
         else:
-            self.env = faithful_copy(made) if is_callers else made
-            self.masks = SeenMasks(self.env_spaces)
-            self.cuts = CutSteps(seeds(self.env_seed, 3)[2])
-            self._blocked: dict[int, list[int]] = {}
+            self.step_through(faithful_copy(made) if is_callers else made)
+
+    def step_through(self, env: gym.Env) -> None:
+        """Take every step from `env`, of which nothing has been seen yet."""
+        self.table = None
+        self.env = env
+        self.masks = SeenMasks(self.env_spaces)
+        self.cuts = CutSteps(seeds(self.env_seed, 3)[2])
+        self._blocked: dict[int, list[int]] = {}
+
+    def use_options(self, options: list[TabularOption]) -> None:
+        """Run these in place of its own options, from which they differ only by rounding."""
+        self.options = options
+        arrays = option_arrays(options, len(self.spaces.action_labels))
+        self.buffers = self.buffers._replace(options=arrays)
 
     def _tabulate(self, options: Sequence[Option] | int) -> None:
         spaces = self.env_spaces
@@ -288,14 +298,15 @@ class Simulation:
             arrays |= named_arrays(self.cuts.arrays(), "cuts")
         return arrays
 
-    def put_back(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """Take on `arrays`. With no table, the next step begins a new episode."""
+    def put_back(self, arrays: Mapping[str, np.ndarray], same_episode: bool = False) -> None:
+        """Take on `arrays`. An `env` begins a new episode, unless it is in the `same_episode`."""
         self.buffers = with_arrays(self.buffers, "buffers", arrays)
         if "step_gamma" in arrays:
             self.step_gamma = float(arrays["step_gamma"])
         if self.env is not None:
             self.masks.put_back(with_arrays(self.masks.arrays(), "masks", arrays))
             self.cuts.put_back(with_arrays(self.cuts.arrays(), "cuts", arrays))
+        if self.env is not None and not same_episode:
             self.simulator["phase"] = RESET
             self.env.reset(seed=self.env_seed + self.steps)  # so that what follows is seeded
 
@@ -331,7 +342,7 @@ class Simulation:
                 self.env = faithful_copy(self.env)
 
 
-def _make(env: EnvSource) -> gym.Env:
+def make_env(env: EnvSource) -> gym.Env:
     made = env
     if not isinstance(env, gym.Env) and callable(env):
         made = env()

@@ -31,6 +31,7 @@ ORDER = [
     "options",
     "estimators",
     "agents",
+    "storage",
     "experiments",
     "cli",
 ]

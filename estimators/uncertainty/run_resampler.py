@@ -36,7 +36,7 @@ from .resampler import Draws, EstimatedOutcomes
 # Runs or episodes beyond this many share their random weights, which keeps the weights in cache.
 # Those that share one act as one larger observation. They are independent, so on average that
 # leaves the variance of the draws as it was.
-_N_WEIGHTS = 1024
+N_WEIGHTS = 1024
 
 # How a run stopped. One that is still running was cut at its pair's longest duration.
 _EXITED = 0
@@ -128,7 +128,7 @@ class RunResampler:
         rows = self.pairs.rows_of(pairs)
         n_exits = np.diff(exits.first)[rows]
         first_exit = np.append(0, np.cumsum(n_exits))
-        weights = rng.standard_exponential((min(_N_WEIGHTS, len(runs.kind)), n_draws))
+        weights = rng.standard_exponential((min(N_WEIGHTS, len(runs.kind)), n_draws))
         extra = extra_weights(rng, (len(pairs), n_draws))
         extra *= extra_scale[rows, None]
 
@@ -211,9 +211,9 @@ def _longest_first(
 def _weight_indices(by_pair: np.ndarray, episode: np.ndarray | None) -> np.ndarray:
     """The runs of an episode share a weight. Otherwise, a pair's runs share as few as they can."""
     if episode is not None:
-        return episode % _N_WEIGHTS
+        return episode % N_WEIGHTS
     index = np.empty(len(by_pair), np.int32)
-    index[by_pair] = np.arange(len(by_pair)) % _N_WEIGHTS
+    index[by_pair] = np.arange(len(by_pair)) % N_WEIGHTS
     return index
 
 

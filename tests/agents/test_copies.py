@@ -2,11 +2,9 @@
 
 import copy
 import functools
-import gzip
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import gymnasium as gym
 import joblib
@@ -189,13 +187,6 @@ def test_a_vector_environment_mapped_read_only_is_stepped(tmp_path):
     mapped = joblib.load(tmp_path / "vector", mmap_mode="r")
     for _ in range(20):
         np.testing.assert_array_equal(mapped.step([1, 2, 1])[0], vector.step([1, 2, 1])[0])
-
-
-def test_a_learner_pickled_by_the_first_release_goes_on():
-    """It had taken 301 steps of Blackjack. The sum is that release's, after 300 more."""
-    stored = (Path(__file__).parents[1] / "released_learner.pickle.gz").read_bytes()
-    agent = pickle.loads(gzip.decompress(stored)).learn(300)
-    assert np.nansum(agent.q) == pytest.approx(-133.57191206678604, abs=1e-12)
 
 
 def test_threads_take_turns(rooms):

@@ -1,0 +1,1 @@
+"""Keeping things in files: `sojourn.save` and `sojourn.load`."""

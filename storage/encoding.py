@@ -1,0 +1,82 @@
+"""Any storable value as JSON, with its arrays set aside, and back.
+
+None, booleans, text, finite numbers and lists stand for themselves. Anything else is an object with
+one key, which names its kind: `{"date": ["2020-01-31"]}`, or `{"option": {"policy": ...}}`.
+"""
+
+import math
+from typing import cast
+from zipfile import ZipFile
+
+import numpy as np
+
+from .._util.errors import SojournError
+from .archive import Json, read_array
+from .faults import newer
+from .plain_values import PLAIN_TYPES
+from .records import RECORDS
+
+_PLAIN_NAMES = {plain.python_type: name for name, plain in PLAIN_TYPES.items()}
+_RECORD_NAMES = {record.python_type: name for name, record in RECORDS.items()}
+
+
+class Encoder:
+    """Collects in `arrays` what the JSON refers to by number."""
+
+    def __init__(self) -> None:
+        self.arrays: list[np.ndarray] = []
+
+    def encode(self, value: object) -> Json:
+        if value is None or type(value) in (bool, int, str):
+            return cast(Json, value)
+        if type(value) is float and math.isfinite(value):
+            return value
+        if type(value) is list:
+            return [self.encode(item) for item in value]
+        if isinstance(value, np.generic):
+            scalar = np.asarray(value)
+            return {"scalar": [scalar.dtype.str, scalar.tobytes().hex()]}
+        if type(value) in (np.ndarray, np.memmap):
+            return {"array": self._array(cast(np.ndarray, value))}
+        if type(value) in _RECORD_NAMES:
+            name = _RECORD_NAMES[type(value)]
+            fields = RECORDS[name].fields_of(value)
+            return {name: {field: self.encode(part) for field, part in fields.items()}}
+        name = "tuple" if isinstance(value, tuple) else _PLAIN_NAMES.get(type(value))
+        if name is None:
+            raise SojournError(
+                f"a {type(value).__name__} cannot be saved. Learners, MDPs, options, models, "
+                "outcome distributions, rollouts and fits can, with labels that are text, numbers, "
+                "dates or tuples of those"
+            )
+        return {name: [self.encode(part) for part in PLAIN_TYPES[name].parts(value)]}
+
+    def _array(self, array: np.ndarray) -> Json:
+        """Its number and its shape. An axis along which it is broadcast is stored once."""
+        if array.dtype.hasobject:
+            raise SojournError("an array of Python objects cannot be saved; make it a list")
+        stored = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+        self.arrays.append(stored)
+        return [len(self.arrays) - 1, list(array.shape)]
+
+
+def decode(contents: Json, archive: ZipFile) -> object:
+    """The value that `Encoder.encode` was given. Each record in it is checked as it is built."""
+    if isinstance(contents, list):
+        return [decode(item, archive) for item in contents]
+    if not isinstance(contents, dict):
+        return contents
+    ((name, body),) = contents.items()
+    if name in RECORDS:
+        fields = cast("dict[str, Json]", body)
+        return RECORDS[name].built({field: decode(part, archive) for field, part in fields.items()})
+    if name in PLAIN_TYPES:
+        return PLAIN_TYPES[name].build(*cast("list[object]", decode(body, archive)))
+    if name == "scalar":
+        dtype, digits = cast("list[str]", body)
+        return np.frombuffer(bytes.fromhex(digits), dtype)[0]
+    if name == "array":
+        number, shape = cast("tuple[int, list[int]]", body)
+        array = read_array(archive, number)
+        return array if list(array.shape) == shape else np.broadcast_to(array, shape)
+    raise newer(f"a value of the unknown kind {name!r}")

@@ -1,0 +1,248 @@
+"""What changes as a learner learns, as plain arrays by name, and the checks on loading them.
+
+A name is the path to an array, down to the field of a record: "agent.table.q.value". The names are
+part of the format. Compiled code follows the indices in these arrays without checking them.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from .._util.csr import concatenated_ranges
+from ..agents.continuation import ContinuationValues
+from ..agents.learner import Learner
+from ..simulation.buffers import ACT, DECIDE, NO_OPTION
+from ..simulation.methods import is_ours
+from ..simulation.simulator import Simulation
+from .faults import require, require_below, require_shape
+
+Arrays = Mapping[str, np.ndarray]
+
+# The beginnings of the names that are not stored: a new learner for the same problem has the same.
+_FIXED_IN_SIMULATION = (
+    "buffers.options.",
+    "buffers.has_option",
+    "buffers.feasible",
+    "buffers.starts",
+    "buffers.terminal_reward",
+    "buffers.simulator.gamma",
+    "buffers.simulator.horizon",
+    "buffers.simulator.stride",
+    "buffers.simulator.checks_choices",
+    "buffers.simulator.refused",
+    "buffers.simulator.frame.timeout",
+    "snapshots.",
+    "step_gamma",
+)
+_FIXED_IN_AGENT = (
+    "agent.table.greedy_cache.first",
+    "agent.continuation.first_row",
+    "agent.consistent.span",
+    "agent.consistent.entries.option",
+    "agent.consistent.entries.is_first",
+    "agent.new_values",
+    "agent.effective_horizon",
+    "agent.interrupt",
+    "agent.optimism",
+    "agent.planning",
+    "agent.policy_rate",
+    "agent.termination_rate",
+    "agent.margin",
+)
+# The lists whose length does not follow from the problem.
+_ANY_LENGTH = (
+    "buffers.episodes",
+    "cuts.",
+    "agent.counts.outcomes",
+    "agent.behaviour.option",
+    "agent.behaviour.cdf",
+)
+_SCHEDULES = ("agent.table.epsilon", "agent.step_size", "agent.continuation.step_size")
+_COUNTS = (
+    "agent.table.q.count",
+    "agent.continuation.q.count",
+    "agent.consistent.entries.count",
+    "agent.actions.count",
+    "agent.counts.pairs.tries",
+)
+_MOST_STEPS = 2**62
+
+
+def state_of(learner: Learner) -> dict[str, np.ndarray]:
+    arrays = learner._arrays()
+    simulation = learner._simulation
+    n_recorded = 0 if simulation.starts else simulation.simulator["episodes"]
+    arrays["buffers.episodes"] = arrays["buffers.episodes"][:n_recorded]
+    return _stored_columns(learner, arrays)
+
+
+def _stored_columns(learner: Learner, arrays: Arrays) -> dict[str, np.ndarray]:
+    fixed = _FIXED_IN_SIMULATION
+    if is_ours(type(learner._agent)):
+        fixed += _FIXED_IN_AGENT
+    return {name: column for name, column in columns_of(arrays) if not name.startswith(fixed)}
+
+
+def columns_of(arrays: Arrays) -> Iterator[tuple[str, np.ndarray]]:
+    """Each plain array, and a view of each field of a structured one."""
+    for name, array in arrays.items():
+        if array.dtype.names is None:
+            yield name, array
+        else:
+            yield from columns_of({f"{name}.{field}": array[field] for field in array.dtype.names})
+
+
+def checked_arrays(new: Learner, state: Arrays) -> dict[str, np.ndarray]:
+    """The arrays of a `new` learner, filled in with a stored `state` that is shown to be sound."""
+    arrays = new._arrays()
+    is_own_agent = not is_ours(type(new._agent))
+    for name, array in arrays.items():
+        is_free = is_own_agent and name.startswith("agent.") and array.ndim
+        if is_free or name.startswith(_ANY_LENGTH):
+            first_column, view = next(columns_of({name: array}))
+            require(first_column in state, f"{first_column} is missing")
+            require(state[first_column].ndim == view.ndim, f"{name} has the wrong shape")
+            arrays[name] = np.zeros(state[first_column].shape[: array.ndim], array.dtype)
+
+    columns = _stored_columns(new, arrays)
+    require(columns.keys() == state.keys(), f"the arrays differ: {sorted(columns.keys() ^ state)}")
+    for name, column in columns.items():
+        require(state[name].dtype == column.dtype, f"{name} is not of type {column.dtype}")
+        require_shape(name, column.shape, state[name])
+        column[...] = state[name]
+
+    simulation = new._simulation
+    _check_simulation(simulation, arrays)
+    if is_own_agent:  # its own indices are checked as it runs
+        _check_continuations("agent", new._agent, state)
+    else:
+        _check_agent(arrays, dict(columns_of(arrays)))
+
+    simulator = arrays["buffers.simulator"]
+    simulator["frame"]["timeout"] = simulation.buffers.options.timeout[simulator["frame"]["option"]]
+    arrays["buffers.has_option"] = np.asarray(arrays["buffers.available"].any(axis=1))
+    episodes = arrays["buffers.episodes"]
+    arrays["buffers.episodes"] = np.append(episodes, simulation.buffers.episodes)  # for room
+    return arrays
+
+
+def _check_simulation(simulation: Simulation, arrays: Arrays) -> None:
+    simulator = arrays["buffers.simulator"][0]
+    frame = simulator["frame"]
+    available = arrays["buffers.available"]
+    n_states, n_options = available.shape
+    n_env_states, n_actions = simulation.buffers.feasible.shape
+
+    require(available <= simulation.buffers.available, "an option starts where it may not")
+    if simulation.table is not None:
+        require(available == simulation.buffers.available, "an option is masked with no mask")
+    for stream in (simulator["stream"], simulator["env_stream"]):
+        require(stream[-1] % 2 == 1, "a random stream has an even increment")
+    for name in ("steps", "episodes", "clock"):
+        require_below(name, simulator[name], _MOST_STEPS)
+    require_below("ahead", arrays["ahead"], simulator["steps"] + 1)
+    require_below("the phase", simulator["phase"], NO_OPTION + 1)
+    require_below("the state", simulator["state"], n_states)
+    require_below("the state", simulator["env_state"], n_env_states)
+    require_below("the action", simulator["action"], n_actions)
+    require_below("the option", frame["option"], n_options)
+    require_below("the option's first state", frame["initiation_state"], n_states)
+    require_below("the option's duration", frame["duration"], _MOST_STEPS)
+    n_recorded = 0 if simulation.starts else simulator["episodes"]
+    require(len(arrays["buffers.episodes"]) == n_recorded, "episodes are missing")
+
+    if simulator["phase"] in (ACT, DECIDE):
+        time = int(simulator["clock"]) if simulation.horizon else 0
+        state = time * n_env_states + int(simulator["env_state"])
+        require(simulator["state"] == state, "the state does not agree with the time")
+    if simulator["phase"] == DECIDE or (simulator["phase"] == ACT and simulation.learns_options):
+        require(available[simulator["state"]].any(), "a decision is due with nothing to choose")
+    if "cuts.outcomes" in arrays:
+        outcomes = arrays["cuts.outcomes"]
+        require_below("a recorded step's next state", outcomes["next_state"], n_env_states)
+        require_below("a recorded step's duration", outcomes["duration"] - 1, 2**31)
+        np.random.PCG64(0).state = json.loads(arrays["cuts.generator"].tobytes())  # or it raises
+
+
+def _check_continuations(name: str, part: object, state: Arrays) -> None:
+    """A user's agent may hold these, and the package's functions trust them."""
+    if isinstance(part, ContinuationValues):
+        require_shape(name, part.q.shape, state[f"{name}.q.count"])
+        require_shape(name, part.step_size.shape, state[f"{name}.step_size"])
+        require(np.array_equal(state[f"{name}.first_row"], part.first_row), f"{name} is misaligned")
+        require_below(f"{name}.q.count", state[f"{name}.q.count"], _MOST_STEPS)
+    elif isinstance(part, tuple):
+        for field, inner in zip(getattr(part, "_fields", range(len(part))), part, strict=True):
+            _check_continuations(f"{name}.{field}", inner, state)
+
+
+def _check_agent(arrays: Arrays, columns: Arrays) -> None:
+    available = arrays["buffers.available"]
+    for name in columns.keys() & _SCHEDULES:
+        require((columns[name] >= 0) & (columns[name] <= 1), f"{name} is not from 0 to 1")
+    for name in columns.keys() & _COUNTS:
+        require_below(name, columns[name], _MOST_STEPS)  # a count is an index into a schedule
+    _check_table(arrays, available)
+    if "agent.behaviour.option" in arrays:
+        _check_behaviour(arrays, available)
+    if "agent.planner" in arrays:
+        _check_model(arrays)
+    if "agent.actions" in arrays:
+        probability = arrays["agent.actions"]["probability"][:, available.any(axis=1)]
+        require(probability.sum(axis=-1) > 0, "an option has no action to take")
+
+
+def _check_table(arrays: Arrays, available: np.ndarray) -> None:
+    cache = arrays["agent.table.greedy_cache"]
+    options = arrays["agent.table.options"]
+    n_available = available.sum(axis=1)
+    require(cache["n_available"] == n_available, "the table offers other options")
+    require_below("the number of ties", cache["n_ties"], n_available + 1)
+    require_below("an option in the table", options, available.shape[1])
+    _require_available(options, cache["first"], n_available, available)
+
+
+def _check_behaviour(arrays: Arrays, available: np.ndarray) -> None:
+    first = arrays["agent.behaviour.first"]
+    stop = arrays["agent.behaviour.stop"]
+    options = arrays["agent.behaviour.option"]
+    require_below("the behaviour's last option", stop, len(options) + 1)
+    require_below("the behaviour's first option", first, stop + 1)
+    require((first < stop)[available.any(axis=1)], "the behaviour has nothing to choose")
+    require_below("an option of the behaviour", options, available.shape[1])
+    require(len(arrays["agent.behaviour.cdf"]) in (0, len(options)), "a probability is missing")
+    _require_available(options, first, stop - first, available)
+
+
+def _require_available(
+    options: np.ndarray, first: np.ndarray, count: np.ndarray, available: np.ndarray
+) -> None:
+    """State s lists `count[s]` of the `options`, from `first[s]` on."""
+    state = np.repeat(np.arange(len(available)), count)
+    listed = options[concatenated_ranges(first.astype(np.int64), count)]
+    require(available[state, listed], "an option is listed where it is not available")
+
+
+def _check_model(arrays: Arrays) -> None:
+    pairs = arrays["agent.counts.pairs"]
+    n_states, n_actions = pairs.shape
+    (n_used,) = arrays["agent.counts.n_used"]
+    room = len(arrays["agent.counts.outcomes"])
+    require(1 <= n_used <= room and room >= 4, "the outcomes do not fit their array")
+    outcomes = arrays["agent.counts.outcomes"][1:n_used]
+    require_below("a pair's first outcome", pairs["first"], n_used)
+    # Each links to an earlier one, so that every list ends.
+    require_below("a link between outcomes", outcomes["following"], np.arange(1, n_used))
+    require_below("an outcome's state", outcomes["state"], n_states)
+    require_below("an outcome's action", outcomes["action"], n_actions)
+    require_below("an outcome's next state", outcomes["next_state"], n_states)
+    require(outcomes["count"] > 0, "an outcome was never seen")
+
+    planner = arrays["agent.planner"][0]
+    require(planner["n_visited"] == arrays["agent.is_visited"].sum(), "a visit is missing")
+    require_below("a visited state", arrays["agent.visited"], n_states)
+    require_below("the planner's turn", planner["turn"], planner["n_visited"] + 1)
+    require(planner["work_left"] <= 0, "the planner stopped with work left")
+    if arrays["buffers.simulator"]["phase"] == ACT:
+        require(planner["n_visited"] > 0, "an option runs before any visit")
