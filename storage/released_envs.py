@@ -67,8 +67,9 @@ def resume_in(env: gym.Env, pickled: Pickled) -> str | None:
     try:
         stored = _layers(pickled)
         layers = list(stack(env))
-        if [_class_name(layer) for layer in stored] != [type(each).__name__ for each in layers]:
-            return "it was made of " + ", ".join(_class_name(layer) for layer in stored)
+        names = [_class_name(layer) for layer in stored]
+        if names != [type(layer).__name__ for layer in layers]:
+            return "it was made of " + ", ".join(names)
         for layer in layers:
             if hasattr(layer, "__setstate__"):
                 raise NotAdmitted(f"{type(layer).__name__}.__setstate__")
@@ -90,6 +91,8 @@ def _layers(pickled: Pickled) -> list[Pickled]:
 
 def _class_name(layer: Pickled) -> str:
     """Without its module, which is `__main__` in the script that defines it."""
+    if layer.name == "sojourn.envs.sepsis._HiddenDiabetes":
+        return HiddenDiabetes.__name__
     return layer.name.rpartition(".")[2]
 
 
@@ -103,7 +106,7 @@ def _blank_layer(layer: Pickled) -> gym.Env:
     if not layer.name.startswith("sojourn."):
         raise NotAdmitted(layer.name)
     # Our environments differ only in their tables, but for the one that hides part of its state.
-    hides_state = _class_name(layer) == "_HiddenDiabetes"
+    hides_state = _class_name(layer) == HiddenDiabetes.__name__
     table = object.__new__(HiddenDiabetes if hides_state else TabularEnv)
     mdp = layer.state["mdp"]
     labels = Rebuilder()([mdp.state["state_labels"], mdp.state["action_labels"]])

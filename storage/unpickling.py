@@ -9,6 +9,7 @@ import collections
 import datetime as dt
 import io
 import pickle
+import pickletools
 import random
 from collections.abc import Callable, Mapping
 from decimal import Decimal
@@ -73,6 +74,10 @@ class _Unpickler(pickle.Unpickler):
 
 def read_pickle(data: bytes) -> Unchecked:
     """Python's own lists, numbers and so on, with a `Pickled` for everything else."""
+    # The unpickler makes room for any length or memo index that it reads, however damaged.
+    for opcode, argument, _ in pickletools.genops(data):
+        if opcode.name in ("PUT", "LONG_BINPUT"):
+            require(isinstance(argument, int) and argument < len(data), "a memo index is too large")
     file = io.BytesIO(data)
     contents = _Unpickler(file).load()
     require(not file.read(1), "more follows the end of the pickle")

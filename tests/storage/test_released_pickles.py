@@ -90,6 +90,12 @@ def test_a_cut_pickle_is_called_damaged(pickled):
         sojourn.load(path)
 
 
+def test_a_damaged_memo_index_is_refused_before_room_is_made_for_it(tmp_path):
+    (tmp_path / "learner").write_bytes(b"Vsojourn.simulation.setting\np1000000\n.")
+    with pytest.raises(SojournError, match=r"damaged.*memo index"):
+        sojourn.load(tmp_path / "learner")
+
+
 def test_a_pickle_of_this_version_is_left_to_pickle(tmp_path):
     (tmp_path / "learner").write_bytes(pickle.dumps(sojourn.agents.OptionCritic(ring(), 2, 0.9, 0)))
     with pytest.raises(SojournError, match="neither"):
