@@ -20,7 +20,7 @@ _ACTION_AND_BETA = np.dtype([("action", "i4"), ("beta", "f4")])
 
 def option_arrays(options: Sequence[TabularOption], n_actions: int) -> OptionArrays:
     n_states = len(options[0].initiation)
-    by_state = np.empty((len(options), n_states), _ACTION_AND_BETA)
+    by_state = np.zeros((len(options), n_states), _ACTION_AND_BETA)
     timeout = np.full(len(options), NO_TIMEOUT)
     cdfs = [np.empty((0, n_actions))]
     n_cdf_rows = 0

@@ -226,7 +226,7 @@ class Simulation:
     def _make_room_for_episodes(self) -> None:
         episodes = self.buffers.episodes
         if self.simulator["episodes"] == len(episodes) and not self.starts:
-            doubled = np.concatenate([episodes, np.empty_like(episodes)])
+            doubled = np.concatenate([episodes, np.zeros_like(episodes)])
             self.buffers = self.buffers._replace(episodes=doubled)
 
     def _state_label(self) -> object:

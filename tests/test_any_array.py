@@ -541,6 +541,7 @@ TAKE_NO_ARRAY = {
     *("outcomes", "Fit.transition_interval"),  # one state
     *("GridWorld", "Stage", "solve_stages", "Study"),  # text, mappings and functions
     *("Fit", "HorizonSolution", "Interrupted", "Learner"),  # results, which are tested below
+    "save",  # the objects above, whose files tests/storage checks
     # For an agent's own methods, where every index is checked; tests/agents has their cases.
     *("Context", "ContinuationValues", "Problem", "epsilon_greedy", "greedy_option", "scheduled"),
 }
