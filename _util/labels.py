@@ -68,6 +68,16 @@ def position(kind: str, labels: Labels, which: object) -> int:
     return labels.index(which)
 
 
+def places_among(labels: Labels, among: Labels) -> np.ndarray:
+    """The index of each label in `among`, or −1.
+
+    A label read from a file is text, so it also matches a number that is written the same.
+    """
+    places: dict[Hashable, int] = {str(label): index for index, label in enumerate(among)}
+    places |= {label: index for index, label in enumerate(among)}
+    return np.array([places.get(label, places.get(str(label), -1)) for label in labels], np.int64)
+
+
 def state_mask(name: str, states: object, n_states: int) -> np.ndarray:
     """A set of states, given as a mask [S] or as indices, as a new mask.
 

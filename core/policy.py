@@ -1,14 +1,14 @@
 """Policies over options."""
 
-from collections.abc import Hashable
 from typing import NamedTuple, Self, SupportsIndex
 
 import numpy as np
 
 from .._util.errors import SojournError, listed
-from .._util.labels import Labels, named
+from .._util.labels import Labels, named, places_among
 from .._util.validation import check_array, is_distribution
 from .pairs import Pairs
+from .regime import named_options
 
 
 class LabelledPolicy(np.ndarray):
@@ -61,13 +61,16 @@ class Choices(NamedTuple):
 def policy_choices(
     policy: object, available: np.ndarray, states: Labels, options: Labels, complete: bool = True
 ) -> Choices:
-    """Check a policy: options [S], probabilities [S,O], or a solution that holds one.
+    """Check a policy: options [S], probabilities [S,O], a solution that holds one, or a regime.
 
     The option −1, or a row of zeros, makes no choice, which a `complete` policy may do only where
     no option is available. Entries for those states are ignored.
     """
     n_states, n_options = available.shape
-    given = check_array("policy", _by_label(policy, states, options), (n_states,), available.shape)
+    given = named_options(policy, states, options)
+    if given is None:
+        matched = _by_label(policy, states, options)
+        given = check_array("policy", matched, (n_states,), available.shape)
     has_option = np.asarray(available.any(axis=1))
     if given.ndim == 1:
         valid = (given >= -1) & (given < n_options) & (given == np.floor(given))
@@ -113,16 +116,6 @@ def greedy(q: np.ndarray) -> np.ndarray:
     """The best known option in each state; failing that, the first available; failing that, −1."""
     ranked = np.where(np.isnan(q), np.finfo(float).min, q)
     return np.where((ranked > -np.inf).any(axis=-1), ranked.argmax(axis=-1), -1)
-
-
-def places_among(labels: Labels, among: Labels) -> np.ndarray:
-    """The index of each label in `among`, or −1.
-
-    A label read from a file is text, so it also matches a number that is written the same.
-    """
-    places: dict[Hashable, int] = {str(label): index for index, label in enumerate(among)}
-    places |= {label: index for index, label in enumerate(among)}
-    return np.array([places.get(label, places.get(str(label), -1)) for label in labels], np.int64)
 
 
 def _require(valid: np.ndarray, states: Labels, fault: str) -> None:

@@ -1,8 +1,9 @@
 """Recorded experience: option runs and, where they were seen, their primitive steps."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import InitVar, dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,15 @@ from .._util.errors import SojournError
 from .._util.jit import jit_entry
 from .._util.labels import Labels, labelled
 from .._util.validation import check_gamma
-from ..equations.planning import discounted_time
+from ..equations.planning import discounted_time, step_equivalent
 from .spaces import DiscreteSpaces
 from .tabular_option import TabularOption
 from .trajectory_checks import check_arrays
 
-REWARD_COLUMNS = ("reward", "end_reward", "reward_rate")
+ACCRUING_COLUMNS = ("reward_rate", "step_reward")
+REWARD_COLUMNS = ("reward", "end_reward", *ACCRUING_COLUMNS)
+
+Amount = TypeVar("Amount", float, np.ndarray)
 
 # In single precision: the relative error of one product, and where numbers start to vanish.
 _SINGLE_ROUNDING = 1e-7
@@ -45,6 +49,16 @@ class Runs(NamedTuple):
     episode: np.ndarray  # empty if a log has none
 
 
+class RateSpan(NamedTuple):
+    """For each run, the least and the most that its mean `reward_rate` can have been.
+
+    They differ where the state changed at some unseen time between two visits.
+    """
+
+    least: np.ndarray
+    most: np.ndarray
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Rollouts:
     """What `rollout` and `read_log` return, and estimators take.
@@ -71,6 +85,10 @@ class Rollouts:
         The duration of each step, where the environment's steps took time.
     gamma : float or None
         The discount factor that is already in the rewards of such steps.
+    propensity : ndarray or None
+        The probability with which each run's option was chosen, if a log says.
+    rate_span : RateSpan or None
+        For a log of visits.
     """
 
     runs: Runs
@@ -84,6 +102,8 @@ class Rollouts:
     unread_columns: tuple[str, ...] = ()
     step_durations: np.ndarray | None = None
     gamma: float | None = None
+    propensity: np.ndarray | None = None
+    rate_span: RateSpan | None = None
     just_recorded: InitVar[bool] = False  # spares `rollout` a pass over what it wrote itself
 
     def __post_init__(self, just_recorded: bool) -> None:
@@ -197,13 +217,18 @@ def same_discount(discount: float, gamma: float, duration: int) -> bool:
     )
 
 
+def accruing_each_step(logged: Mapping[str, Amount], gamma: float) -> Amount | float:
+    """A log's `step_reward` and `reward_rate` together, as one payment at each whole step."""
+    return logged.get("step_reward", 0.0) + logged.get("reward_rate", 0.0) * step_equivalent(gamma)
+
+
 def _discount_logged(logged: dict[str, np.ndarray], runs: Runs, gamma: float) -> np.ndarray:
-    """r = reward + γ^k end_reward + reward_rate (1 + γ + … + γ^(k−1)), of those that a log has."""
+    """r = reward + γ^k end_reward + what accrues, of the columns that a log has."""
     totals = logged["reward"] if "reward" in logged else np.zeros(len(runs.state))
     if "end_reward" in logged:
         totals = totals + logged["end_reward"] * gamma**runs.duration * ~runs.censored
-    if "reward_rate" in logged:
-        totals = totals + logged["reward_rate"] * discounted_time(runs.duration, gamma)
+    if any(name in logged for name in ACCRUING_COLUMNS):
+        totals = totals + accruing_each_step(logged, gamma) * discounted_time(runs.duration, gamma)
     return totals
 
 

@@ -26,6 +26,12 @@ def check_arrays(data: "Rollouts") -> None:
     _check_runs(data.runs, n_states, n_options)
     for name, column in data.logged_rewards.items():
         _check_array(f"logged_rewards[{name!r}]", column, data.runs.state.shape, _NUMBERS)
+    if data.propensity is not None:
+        _check_array("propensity", data.propensity, data.runs.state.shape, _NUMBERS)
+        if not ((data.propensity > 0) & (data.propensity <= 1)).all():
+            raise SojournError("Rollouts.propensity must be above 0 and at most 1")
+    for rate in data.rate_span or ():
+        _check_array("rate_span", rate, data.runs.state.shape, _NUMBERS)
     if data.options is not None:
         for option in data.options:
             if np.shape(getattr(option, "termination", ())) != (n_states,):

@@ -113,6 +113,48 @@ def aalen_johansen_weights(finished: np.ndarray, censored: np.ndarray) -> np.nda
     return weights
 
 
+def aalen_johansen_influence(
+    deviation: np.ndarray, weight: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """Each run's influence on its pair's Aalen-Johansen mean. Their squares sum to the variance.
+
+    It is the derivative of the mean by the run's own case weight: the infinitesimal jackknife. A
+    cut run m, with n_m at risk, multiplies the weight of every later run by n_m/(n_m − 1). Write
+    T_m for the sum of weight · deviation over those later runs. Then run i has the influence
+
+        weight_i · deviation_i  +  [i is cut] T_i/n_i  +  Σ_{cut m < i} T_m (1/n_m − 1/(n_m − 1))
+
+    For a restricted mean survival time, this gives Greenwood's variance.
+
+    Parameters
+    ----------
+    deviation : ndarray, shape (n,)
+        Each run's outcome less its pair's mean. The runs are in order of pair and then of duration,
+        with a cut after an ending at the same time.
+    weight : ndarray, shape (n,)
+        As from `aalen_johansen_weights`, and 0 for a cut run that passed its weight on.
+    counts : ndarray, shape (P,)
+        The runs of each pair.
+
+    Returns
+    -------
+    ndarray, shape (n,)
+    """
+    own = weight * deviation
+    is_cut = weight == 0
+    if not is_cut.any():
+        return own
+    pair_end = np.repeat(np.cumsum(counts), counts)
+    pair_start = pair_end - np.repeat(counts, counts)
+    at_risk = pair_end - np.arange(len(own))
+
+    running_total = np.cumsum(own)
+    later_total = is_cut * (running_total[pair_end - 1] - running_total)
+    for_outlasting = later_total * (1 / at_risk - 1 / np.maximum(at_risk - 1, 1))
+    earlier_cuts = np.cumsum(for_outlasting) - for_outlasting
+    return own + later_total / at_risk + earlier_cuts - earlier_cuts[pair_start]
+
+
 @jit_also
 def intra_option_reward_target(
     reward: float, discount: float, beta: float, next_reward: float

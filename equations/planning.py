@@ -190,6 +190,24 @@ def discounted_time(duration: np.ndarray, gamma: float) -> np.ndarray:
     return -np.expm1(duration * np.log(gamma)) / (1 - gamma)
 
 
+def step_equivalent(gamma: float) -> float:
+    """∫₀¹ γ^t dt = (1 − γ)/(−ln γ): what a continuous rate of 1 is worth over one step.
+
+    Times `discounted_time`, it gives (1 − γ^k)/(−ln γ), which is the same in any unit of time.
+
+    Parameters
+    ----------
+    gamma : float
+
+    Returns
+    -------
+    float
+    """
+    if gamma in (0, 1):
+        return float(gamma)
+    return float((1 - gamma) / -np.log(gamma))
+
+
 def perpetuity(reward: float, discount: float) -> float:
     """r / (1 − d), the whole geometric series: the total of a reward that is repeated for ever.
 

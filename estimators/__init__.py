@@ -9,18 +9,24 @@ from .fit import Fit
 from .from_runs import discount_once, expected_duration, monte_carlo
 from .intra_option_model import intra_option
 from .logs import read_log
+from .regimes.comparison import Comparison, compare
+from .regimes.recommendation import Recommendation, recommend
 
 __all__ = [
     "AssumptionCheck",
+    "Comparison",
     "Fit",
+    "Recommendation",
     "certainty_equivalent",
     "check_semi_markov",
+    "compare",
     "discount_once",
     "expected_duration",
     "intra_option",
     "monte_carlo",
     "propagate",
     "read_log",
+    "recommend",
     "regret",
     "rollout",
     "sensitivity",

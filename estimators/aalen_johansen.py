@@ -44,6 +44,11 @@ class _RiskSets(NamedTuple):
     span: np.ndarray  # [runs]
 
 
+class _Weights(NamedTuple):
+    of_runs: np.ndarray  # [runs]
+    still_running: np.ndarray  # [spans]: the weight of one run that was cut at the end of each
+
+
 def corrected_outcomes(data: Rollouts, gamma: float) -> CorrectedRuns:
     """The Aalen-Johansen estimate of each pair's outcomes. `data` must have just been checked."""
     runs = data.runs
@@ -55,11 +60,7 @@ def corrected_outcomes(data: Rollouts, gamma: float) -> CorrectedRuns:
     cut = np.flatnonzero(runs.censored)
 
     risk_sets = _risk_sets(pairs, duration, runs.censored, cut)
-    weight = np.empty(len(risk_sets.end))
-    _weigh_spans(risk_sets, weight)
-    still_running = np.where(_is_longest_cut(risk_sets), weight, 0.0)
-    probability = weight[risk_sets.span]
-    probability[cut] = still_running[risk_sets.span[cut]]
+    probability, still_running = _weights(risk_sets, cut)
     next_state = runs.next_state.copy()
     next_state[cut] = -1
     reward = run_rewards(data, gamma)
@@ -88,6 +89,21 @@ def corrected_outcomes(data: Rollouts, gamma: float) -> CorrectedRuns:
         unresolved=unresolved[seen],
     )
     return CorrectedRuns(outcomes, samples)
+
+
+def run_weights(pairs: Groups, duration: np.ndarray, censored: np.ndarray) -> np.ndarray:
+    """Each run's share of its pair. A cut run keeps one only if no run of its pair outlasted it."""
+    cut = np.flatnonzero(censored)
+    return _weights(_risk_sets(pairs, duration, censored, cut), cut).of_runs
+
+
+def _weights(risk_sets: _RiskSets, cut: np.ndarray) -> _Weights:
+    of_finished = np.empty(len(risk_sets.end))
+    _weigh_spans(risk_sets, of_finished)
+    still_running = np.where(_is_longest_cut(risk_sets), of_finished, 0.0)
+    of_runs = of_finished[risk_sets.span]
+    of_runs[cut] = still_running[risk_sets.span[cut]]
+    return _Weights(of_runs, still_running)
 
 
 def _risk_sets(

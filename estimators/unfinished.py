@@ -18,7 +18,7 @@ from ..core.pair_models import RIVAL_RUNS, Unfinished
 from ..core.pairs import Pairs
 from ..core.policy import normalised
 from ..core.tabular_option import TabularOption
-from ..core.trajectories import Rollouts
+from ..core.trajectories import ACCRUING_COLUMNS, Rollouts, accruing_each_step
 from ..equations.planning import perpetuity
 from ..planners.exact_models.assembly import assemble, single_option_model
 from ..planners.solvers import Divergent
@@ -66,8 +66,8 @@ def _ceiling(data: Rollouts, gamma: float, discount: float, best_reward: float |
     ceiling = 0.0
     for name, paid in columns.items():
         best = max(0.0, paid.max() if best_reward is None else best_reward)
-        if name == "reward_rate":
-            ceiling += perpetuity(best, gamma)
+        if name in ACCRUING_COLUMNS:
+            ceiling += perpetuity(accruing_each_step({name: best}, gamma), gamma)
         elif (paid[~terminated] > 0).any():
             ceiling += perpetuity(best, discount)
         else:

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from ..._util.csr import CSR
 from ..._util.errors import SojournError, unknown_name
-from ..._util.labels import Labels, as_index
+from ..._util.labels import Labels, as_index, places_among
 from ...core.option_model import OptionModel, check_model
 from ...core.pair_models import PairModels
 from ...core.pairs import Pairs
-from ...core.policy import places_among, policy_choices
+from ...core.policy import policy_choices
 from ...equations.estimation import ModelArrays, value_error_terms
 from ...planners.infinite_horizon import Evaluation, Solution, StateValues, evaluate, solve
 

@@ -15,7 +15,7 @@ from ..._util.validation import check_array
 from ...core.mdp import MDP
 from ...core.option_model import OptionModel
 from ...core.tabular_option import TabularOption
-from ...core.trajectories import Rollouts
+from ...core.trajectories import Rollouts, accruing_each_step
 from ...equations.planning import Bounds, discounted_time, perpetuity
 
 
@@ -70,7 +70,7 @@ def return_bounds(
     has no `options`.
     """
     if reward_range is not None:
-        _check_rewards_within(data, reward_range)
+        check_rewards_within(data, reward_range)
         continuing = terminating = reward_range
     elif data.domain is not None and data.domain.mdp is not None:
         continuing = _step_reward_range(data.domain.mdp, terminated=False)
@@ -92,7 +92,8 @@ def return_bounds(
     )
 
 
-def _check_rewards_within(data: Rollouts, allowed: Bounds) -> None:
+def check_rewards_within(data: Rollouts, allowed: Bounds) -> None:
+    """Refuse a stated range of rewards that the data contradict."""
     if data.steps is None:
         finished = ~data.runs.censored
         columns = {name: column[finished] for name, column in data.logged_rewards.items()}
@@ -154,7 +155,7 @@ def _upper_bound_for_log(data: Rollouts, model: OptionModel, highest: float) -> 
     if "end_reward" in data.logged_rewards:
         reward += gain
         value += perpetuity(gain, discount)
-    if "reward_rate" in data.logged_rewards:
-        reward += perpetuity(gain, model.gamma)
-        value += perpetuity(gain, model.gamma)
+    each_step = accruing_each_step(dict.fromkeys(data.logged_rewards, gain), model.gamma)
+    reward += perpetuity(each_step, model.gamma)
+    value += perpetuity(each_step, model.gamma)
     return _UpperBound(np.full(model.n_options, reward), value)

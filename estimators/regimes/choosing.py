@@ -1,0 +1,100 @@
+"""Which option looks best in each state of the fitted process."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.pair_models import MAX_UNRESOLVED
+from .modelled import Start
+from .process import CEILING, FLOOR, Process, Values
+from .records import Records
+from .regime import observed_practice, policy_taking
+
+_MOST_IMPROVEMENTS = 30
+_TIE = 1e-9  # of the largest value
+_OFF_PATH_WEIGHT = 1e-6
+
+
+class Choice(NamedTuple):
+    """The `rows` of the pairs that are chosen, at most one a state, and when each state is met."""
+
+    rows: np.ndarray
+    arrivals: np.ndarray  # [T,S], scaled so that a target is the value of one decision
+
+
+def arrival_weights(process: Process, policy: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """[T,S]: when the decisions in each state are made, scaled to one discounted decision.
+
+    With a horizon an option's value depends on the time left, so one choice for a state must weigh
+    those times. A state that the policy never reaches is met as in observed practice, and failing
+    that at the start.
+    """
+    occupancy = process.occupancy(policy, start)
+    if len(occupancy) == 1:
+        return np.ones_like(occupancy)
+    occupancy += _OFF_PATH_WEIGHT * process.occupancy(observed_practice(process.records), start)
+    occupancy[0, process.visits(occupancy) < _OFF_PATH_WEIGHT**3] = 1.0
+    return occupancy / process.visits(occupancy)
+
+
+def option_values(process: Process, arrivals: np.ndarray, values: Values) -> np.ndarray:
+    """[P]: the value of each option, if `values` follow it."""
+    every_pair = np.ones(len(process.records.pairs), bool)
+    return process.records.pair_means(process.targets(arrivals, values, every_pair))
+
+
+def whole_span(process: Process, arrivals: np.ndarray) -> np.ndarray:
+    """[S]: how far the best that an option could be worth lies above the worst."""
+    return process.extreme_targets(arrivals, CEILING) - process.extreme_targets(arrivals, FLOOR)
+
+
+def best_rows(records: Records, q: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """[S]: the row of each state's best `allowed` pair, or −1."""
+    rows = np.flatnonzero(allowed)
+    state = records.pairs.state[rows]
+    best = np.full(records.n_states, -1)
+    best_last = np.lexsort((-rows, q[rows]))  # of equals, the first option
+    best[state[best_last]] = rows[best_last]
+    return best
+
+
+def choose(process: Process, start: Start, candidates: np.ndarray) -> Choice:
+    """Policy iteration among the `candidates` [P], from observed practice.
+
+    What is unresolved is put at its floor, so that no option gains by it.
+    """
+    records = process.records
+    policy = observed_practice(records)
+    chosen = np.full(records.n_states, -1)
+    for _ in range(_MOST_IMPROVEMENTS):
+        arrivals = arrival_weights(process, policy, start.probability)
+        q = option_values(process, arrivals, process.values(policy, FLOOR))
+        best = best_rows(records, q, candidates)
+        # A choice is kept at a tie, or it could go round a loop that never ends.
+        is_kept = (chosen >= 0) & (q[chosen] >= q[best] - _TIE * np.abs(q).max())
+        improved = np.where(is_kept, chosen, best)
+        if np.array_equal(improved, chosen):
+            break
+        chosen = improved
+        policy = policy_taking(chosen[chosen >= 0], records).probability
+    rows = chosen[chosen >= 0]
+    return Choice(rows, arrival_weights(process, policy, start.probability))
+
+
+def unfinished_rivals(process: Process, choice: Choice) -> np.ndarray:
+    """[P]: the pairs that were not chosen, but could be the best once their runs finish."""
+    records, future = process.records, process.setting.future
+    policy = policy_taking(choice.rows, records).probability
+    at_floor, at_ceiling = (
+        option_values(process, choice.arrivals, process.values(policy, outlook))
+        for outlook in (FLOOR, CEILING)
+    )
+    state = records.pairs.state
+    negligible = MAX_UNRESOLVED * whole_span(process, choice.arrivals)[state]
+    is_unfinished = at_ceiling - at_floor > negligible
+    to_beat = np.full(records.n_states, -np.inf)
+    to_beat[state[choice.rows]] = at_floor[choice.rows]
+    has_no_ceiling = np.isinf(future.ceiling(process.setting.horizon))
+    could_win = is_unfinished & (has_no_ceiling | (at_ceiling > to_beat[state]))
+    could_win[choice.rows] = False
+    return could_win & (records.counts > 0)

@@ -1,0 +1,133 @@
+"""The value of a regime that was chosen on the same data, without the bias of that choice.
+
+The best of several noisy estimates is too high. So the episodes are split in two at random. The
+best options are chosen on one half, and scored on the other; then the halves change places, and all
+of it is repeated. The mean score is what the rule attains with half of the data, which is a little
+less than it attains with all. So the interval reaches up as far as the whole data's own estimate.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .choosing import choose, option_values
+from .decision import Decision
+from .estimate import Estimate, Margins
+from .modelled import start_of
+from .process import MIDWAY
+from .question import Question, Valuation
+from .records import Records
+from .regime import policy_taking
+
+_N_SPLITS = 10
+_N_SPLITS_OF_A_LARGE_LOG = 2
+_LARGE_LOG = 500_000  # runs; one split then differs little from another
+
+
+class CrossFit(NamedTuple):
+    """Held-out estimates.
+
+    Attributes
+    ----------
+    estimate : Estimate
+        Of the regime's value at the start.
+    q : ndarray, shape (P,)
+    v : ndarray, shape (S,)
+    q_from_halves : ndarray, shape (B, P)
+        Each pair's value from all its runs, with what follows it estimated from one half.
+    """
+
+    estimate: Estimate
+    q: np.ndarray
+    v: np.ndarray
+    q_from_halves: np.ndarray
+
+
+class _Score(NamedTuple):
+    """A choice that was made on one half, scored on the other."""
+
+    rows: np.ndarray
+    estimate: Estimate
+    q: np.ndarray  # [P]
+    v: np.ndarray  # [S]
+    counts: np.ndarray  # [P]: the runs behind each q
+
+
+def cross_fit(question: Question, decision: Decision, in_sample: Valuation, seed: int) -> CrossFit:
+    process, records = question.process, question.records
+    rows, arrivals = decision.choice
+    by_one_method = replace(question, method=in_sample.method)
+    scores = []
+    q_from_halves = []
+    for in_first_half in _random_halves(records, seed):
+        halves = by_one_method.of_episodes(in_first_half), by_one_method.of_episodes(~in_first_half)
+        for choosing, scoring in (halves, halves[::-1]):
+            scores.append(_score(_choose(choosing, decision), scoring, arrivals))
+        # The two halves err in opposite ways, so one tells as much as both.
+        half = halves[0]
+        following = half.process.values(policy_taking(rows, half.records).probability, MIDWAY)
+        q_from_halves.append(option_values(process, arrivals, following))
+
+    q = option_values(process, arrivals, in_sample.model.values)
+    v = records.by_state(in_sample.model.policy.probability * q)
+    replicates = np.reshape(q_from_halves, (-1, len(q)))
+    # If every half chooses as the whole does, then no score came from the data that chose.
+    if all(np.array_equal(score.rows, rows) for score in scores):
+        return CrossFit(in_sample.estimate, q, v, replicates)
+    counts = np.array([score.counts for score in scores])
+    has_runs = np.array([records.by_state(each) > 0 for each in counts])
+    return CrossFit(
+        estimate=_mean_estimate([score.estimate for score in scores], in_sample.estimate),
+        q=np.average([score.q for score in scores], axis=0, weights=counts),
+        v=(has_runs * [score.v for score in scores]).sum(0) / np.maximum(has_runs.sum(0), 1),
+        q_from_halves=replicates,
+    )
+
+
+def _random_halves(records: Records, seed: int) -> Iterator[np.ndarray]:
+    """Masks over the episodes. Those that begin with the same state and option are split evenly."""
+    if records.n_episodes < 2:
+        return
+    rng = np.random.default_rng(seed)
+    first_pair = records.runs.pair[records.timeline.is_first]
+    for _ in range(_N_SPLITS if len(records.runs) <= _LARGE_LOG else _N_SPLITS_OF_A_LARGE_LOG):
+        shuffled = rng.permutation(records.n_episodes)
+        by_first_pair = shuffled[np.argsort(first_pair[shuffled], kind="stable")]
+        in_first_half = np.zeros(records.n_episodes, bool)
+        in_first_half[by_first_pair[::2]] = True
+        yield in_first_half
+
+
+def _choose(half: Question, decision: Decision) -> np.ndarray:
+    start = start_of(half.records, half.given_start)
+    return choose(half.process, start, decision.candidates & (half.records.counts > 0)).rows
+
+
+def _score(rows: np.ndarray, half: Question, arrivals: np.ndarray) -> _Score:
+    policy = policy_taking(rows, half.records)
+    valuation = half.value(policy)
+    q = option_values(half.process, arrivals, valuation.model.values)
+    v = half.records.by_state(policy.probability * q)
+    return _Score(rows, valuation.estimate, q, v, half.records.counts)
+
+
+def _mean_estimate(scores: list[Estimate], in_sample: Estimate) -> Estimate:
+    """The mean of the scores, with the variance of one split's two scores.
+
+    More splits lower the variance by an amount that is not known, so no credit is taken for them.
+    """
+    values = np.array([score.value for score in scores])
+    influence = np.mean([score.influence for score in scores], axis=0)
+    variance = np.mean([score.variance for score in scores]) / 2
+    by_split = values.reshape(-1, 2).mean(axis=1)
+    variance += by_split.var(ddof=1) / len(by_split)
+    below, above = in_sample.unresolved
+    return replace(
+        in_sample,
+        value=float(values.mean()),
+        influence=influence,
+        hidden_variance=max(float(variance - influence @ influence), 0.0),
+        unresolved=Margins(below, above + max(in_sample.value - float(values.mean()), 0.0)),
+    )

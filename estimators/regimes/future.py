@@ -1,0 +1,110 @@
+"""The least and the most that a future which was never seen could be worth."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._util.errors import SojournError
+from ...core.trajectories import Rollouts
+from ...equations.planning import Bounds, discounted_time, step_equivalent
+from ..uncertainty.return_bounds import check_rewards_within, optional_range
+
+
+class Side(NamedTuple):
+    """The best future, or the worst: so much `once`, and so much more for each step of time."""
+
+    once: float
+    rate: float
+
+
+class FutureRange(NamedTuple):
+    """A kind of reward lies in the range that was stated, or else in the range that was seen.
+
+    One that was ever paid without ending the episode can be paid again, as often as the data show
+    on average. Since an episode may end at once, the worst side is at most 0, and the best at
+    least.
+
+    Attributes
+    ----------
+    worst, best : Side
+    gamma : float
+    longest : float
+        The time that stands for "for ever" where a finite figure is needed: the longest follow-up.
+    """
+
+    worst: Side
+    best: Side
+    gamma: float
+    longest: float
+
+    def floor(self, time_left: np.ndarray | float) -> np.ndarray:
+        return self._worth(self.worst, time_left)
+
+    def ceiling(self, time_left: np.ndarray | float) -> np.ndarray:
+        return self._worth(self.best, time_left)
+
+    def between(self, time_left: np.ndarray | float, outlook: float) -> np.ndarray:
+        """From the floor at an `outlook` of 0 to the ceiling at 1. It is always finite."""
+        if self.gamma == 1:
+            time_left = np.where(np.isinf(time_left), self.longest, time_left)
+        return (1 - outlook) * self.floor(time_left) + outlook * self.ceiling(time_left)
+
+    def _worth(self, side: Side, time_left: np.ndarray | float) -> np.ndarray:
+        time = np.maximum(time_left, 0.0)
+        accrued = side.rate * discounted_time(np.asarray(time), self.gamma) if side.rate else 0.0
+        return np.where(time > 0, side.once + accrued, 0.0)
+
+
+class _Kind(NamedTuple):
+    """One kind of reward: what was paid, and whether each payment ended its episode."""
+
+    name: str
+    paid: np.ndarray
+    ends_episode: np.ndarray
+
+
+def future_range(
+    data: Rollouts, gamma: float, longest: float, reward_range: ArrayLike | None
+) -> FutureRange:
+    stated = optional_range("reward_range", reward_range)
+    if stated is not None:
+        check_rewards_within(data, stated)
+    kinds = _kinds(data)
+    if stated is None and not any(kind.paid.any() for kind in kinds):
+        raise SojournError(
+            "no reward was ever paid, so nothing shows what a rare event would pay. Give the range "
+            "of rewards, with reward_range=(low, high) or --reward-range"
+        )
+    time_between = 1.0
+    if data.steps is None or data.step_durations is not None:
+        time_between = float(discounted_time(data.runs.duration, gamma).mean()) or 1.0
+
+    def side(sign: int) -> Side:
+        once = rate = 0.0
+        for kind in kinds:
+            furthest = _furthest(kind, sign, stated)
+            if kind.name == "reward_rate":
+                rate += furthest * step_equivalent(gamma)
+            elif kind.name == "step_reward":
+                rate += furthest
+            else:
+                once += furthest
+                if (sign * kind.paid[~kind.ends_episode] > 0).any():
+                    rate += furthest / time_between
+        return Side(once, rate)
+
+    return FutureRange(worst=side(-1), best=side(+1), gamma=gamma, longest=longest)
+
+
+def _kinds(data: Rollouts) -> list[_Kind]:
+    if data.steps is not None:
+        return [_Kind("reward", data.steps.reward, data.steps.terminated)]
+    logged = data.logged_rewards or {"reward": np.zeros(len(data))}
+    return [_Kind(name, paid, data.runs.terminated) for name, paid in logged.items()]
+
+
+def _furthest(kind: _Kind, sign: int, stated: Bounds | None) -> float:
+    """The reward that is furthest from 0 in that direction, or 0 if none lies that way."""
+    low, high = stated or (kind.paid.min(), kind.paid.max())
+    return float(max(high, 0.0) if sign > 0 else min(low, 0.0))
