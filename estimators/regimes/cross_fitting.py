@@ -24,6 +24,9 @@ from .regime import policy_taking
 _N_SPLITS = 10
 _N_SPLITS_OF_A_LARGE_LOG = 2
 _LARGE_LOG = 500_000  # runs; one split then differs little from another
+_JACKKNIFE_GROUPS = 4
+# A ratio's relative bias is about the square of its relative error, so below this it is under 0.3%.
+_SMALL_RELATIVE_ERROR = 0.05
 
 
 class CrossFit(NamedTuple):
@@ -55,7 +58,9 @@ class _Score(NamedTuple):
     counts: np.ndarray  # [P]: the runs behind each q
 
 
-def cross_fit(question: Question, decision: Decision, in_sample: Valuation, seed: int) -> CrossFit:
+def cross_fit(
+    question: Question, decision: Decision, in_sample: Valuation, level: float, seed: int
+) -> CrossFit:
     process, records = question.process, question.records
     rows, arrivals = decision.choice
     by_one_method = replace(question, method=in_sample.method)
@@ -64,7 +69,10 @@ def cross_fit(question: Question, decision: Decision, in_sample: Valuation, seed
     for in_first_half in _random_halves(records, seed):
         halves = by_one_method.of_episodes(in_first_half), by_one_method.of_episodes(~in_first_half)
         for choosing, scoring in (halves, halves[::-1]):
-            scores.append(_score(_choose(choosing, decision), scoring, arrivals))
+            score = _score(_choose(choosing, decision), scoring, arrivals)
+            if _may_be_biased(score, scoring):
+                score = _jackknifed(score, scoring, arrivals)
+            scores.append(score)
         # The two halves err in opposite ways, so one tells as much as both.
         half = halves[0]
         following = half.process.values(policy_taking(rows, half.records).probability, MIDWAY)
@@ -79,7 +87,7 @@ def cross_fit(question: Question, decision: Decision, in_sample: Valuation, seed
     counts = np.array([score.counts for score in scores])
     has_runs = np.array([records.by_state(each) > 0 for each in counts])
     return CrossFit(
-        estimate=_mean_estimate([score.estimate for score in scores], in_sample.estimate),
+        estimate=_mean_estimate([score.estimate for score in scores], in_sample.estimate, level),
         q=np.average([score.q for score in scores], axis=0, weights=counts),
         v=(has_runs * [score.v for score in scores]).sum(0) / np.maximum(has_runs.sum(0), 1),
         q_from_halves=replicates,
@@ -113,7 +121,47 @@ def _score(rows: np.ndarray, half: Question, arrivals: np.ndarray) -> _Score:
     return _Score(rows, valuation.estimate, q, v, half.records.counts)
 
 
-def _mean_estimate(scores: list[Estimate], in_sample: Estimate) -> Estimate:
+def _may_be_biased(score: _Score, half: Question) -> bool:
+    is_noisy = np.sqrt(score.estimate.variance) > _SMALL_RELATIVE_ERROR * abs(score.estimate.value)
+    n_episodes = half.records.timeline.is_first.sum()
+    return bool(is_noisy and half.records.runs.goes_on.any() and n_episodes >= _JACKKNIFE_GROUPS)
+
+
+def _jackknifed(score: _Score, half: Question, arrivals: np.ndarray) -> _Score:
+    """The score less its bias in a small sample, by Quenouille's method.
+
+    A model's value is a ratio, such as one over the probability of ending. With ten endings to go
+    by, that is a tenth too high on average. The bias goes as 1/n, so leaving out one of g groups
+    adds 1/(g − 1) of it. It is taken off as in Beale's ratio estimator, V/(1 + bias/V), since plain
+    subtraction overshoots where endings are so few.
+    """
+    records = half.records
+    episodes = records.runs.episode[records.timeline.is_first]
+    parts = []
+    for group in range(_JACKKNIFE_GROUPS):
+        kept = np.ones(records.n_episodes, bool)
+        kept[episodes[group::_JACKKNIFE_GROUPS]] = False
+        parts.append(_score(score.rows, half.of_episodes(kept), arrivals))
+
+    def corrected(whole: np.ndarray, of_parts: list[np.ndarray]) -> np.ndarray:
+        bias = (_JACKKNIFE_GROUPS - 1) * (np.mean(of_parts, axis=0) - whole)
+        size = np.abs(whole)
+        return whole - bias * size / np.maximum(size + np.abs(bias), np.finfo(float).tiny)
+
+    value = corrected(np.array(score.estimate.value), [np.array(p.estimate.value) for p in parts])
+    always_seen = np.all([part.counts for part in parts], axis=0)
+    return score._replace(
+        estimate=replace(score.estimate, value=float(value)),
+        q=np.where(always_seen, corrected(score.q, [part.q for part in parts]), score.q),
+        v=np.where(
+            records.by_state(always_seen) > 0,
+            corrected(score.v, [part.v for part in parts]),
+            score.v,
+        ),
+    )
+
+
+def _mean_estimate(scores: list[Estimate], in_sample: Estimate, level: float) -> Estimate:
     """The mean of the scores, with the variance of one split's two scores.
 
     More splits lower the variance by an amount that is not known, so no credit is taken for them.
@@ -123,11 +171,12 @@ def _mean_estimate(scores: list[Estimate], in_sample: Estimate) -> Estimate:
     variance = np.mean([score.variance for score in scores]) / 2
     by_split = values.reshape(-1, 2).mean(axis=1)
     variance += by_split.var(ddof=1) / len(by_split)
-    below, above = in_sample.unresolved
-    return replace(
+    held_out = replace(
         in_sample,
         value=float(values.mean()),
         influence=influence,
         hidden_variance=max(float(variance - influence @ influence), 0.0),
-        unresolved=Margins(below, above + max(in_sample.value - float(values.mean()), 0.0)),
     )
+    shortfall = max(in_sample.value - held_out.interval(level).high, 0.0)
+    below, above = held_out.unresolved
+    return replace(held_out, unresolved=Margins(below, above + shortfall))

@@ -118,7 +118,7 @@ def recommendation_for(
     rows = decision.choice.rows
     policy = policy_taking(rows, records)
     in_sample = question.value(policy)
-    held_out = cross_fit(question, decision, in_sample, seed)
+    held_out = cross_fit(question, decision, in_sample, level, seed)
     option_values = uncertain_values(
         question.process, policy.probability, decision.choice.arrivals, held_out.q_from_halves
     )
