@@ -2,7 +2,7 @@
 
 Sampling error. To first order, an estimate's error is a sum of independent terms, one for each
 episode: its *influence*. Their squares give the variance. Their cubes give the skew, which shifts
-both limits by the first Cornish-Fisher term for a studentised mean, (2z² + 1)/6 · Σφ³/Σφ²
+the limits by the first Cornish-Fisher term for a studentised mean, (2z² + 1)/6 · Σφ³/Σφ²
 (Johnson, 1978).
 
 A rare event. A sample with no deaths has no spread, yet shows only that deaths are rare. An event
@@ -23,6 +23,11 @@ import numpy as np
 from scipy import stats
 
 from ...equations.planning import Bounds
+
+# With fewer degrees of freedom, the allowance for a rare event says more than Student's t does.
+_LEAST_FREEDOM = 3
+# The limit that skew pulls in moves less than the other, since one outlier can make all the skew.
+_SHARE_OF_SHIFT_INWARD = 0.25
 
 
 class Margins(NamedTuple):
@@ -127,16 +132,14 @@ def sampling_limits(
     skew = np.divide(cubes, variance, out=np.zeros(np.shape(variance)), where=variance > 0)
     shift = np.clip((2 * z**2 + 1) / 6 * skew, -reach / 2, reach / 2)
     missed_events = -np.log(1 - level)
+    below = reach + np.maximum(-shift, -shift * _SHARE_OF_SHIFT_INWARD)
+    above = reach + np.maximum(shift, shift * _SHARE_OF_SHIFT_INWARD)
     return (
-        np.hypot(reach - shift, missed_events * one_more[0]),
-        np.hypot(reach + shift, missed_events * one_more[1]),
+        np.hypot(below, missed_events * one_more[0]),
+        np.hypot(above, missed_events * one_more[1]),
     )
 
 
 def joint_level(level: float, n_claims: int) -> float:
     """The level for each of several intervals, at which all hold together (Bonferroni)."""
     return 1 - (1 - level) / max(n_claims, 1)
-
-
-# With fewer degrees of freedom, the allowance for a rare event says more than Student's t does.
-_LEAST_FREEDOM = 3

@@ -26,6 +26,7 @@ from .records import SAME_TIME, Records
 
 # Times are sums of durations, so they are rounded to this many binary digits, to make ties tie.
 _TIME_BITS = 34
+_LITTLE_LEFT = 0.05  # a discount
 
 
 class Followers(NamedTuple):
@@ -85,10 +86,14 @@ class Weighted:
 
     @cached_property
     def final_weights(self) -> np.ndarray:
-        """The weights of the episodes that followed the regime for as long as they were seen."""
-        followers = self.followers
-        past_horizon = followers.end > self._horizon
-        return followers.weight[followers.is_last | past_horizon]
+        """The weights of the episodes that followed the regime for as long as it matters.
+
+        That is until the record stops, the horizon comes, or discount leaves little to count.
+        """
+        followers, gamma = self.followers, self.records.gamma
+        starts_in_time = gamma**followers.start >= _LITTLE_LEFT
+        ends_late = (followers.end > self._horizon) | (gamma**followers.end < _LITTLE_LEFT)
+        return followers.weight[starts_in_time & (followers.is_last | ends_late)]
 
     @property
     def effective_n(self) -> float:
