@@ -4,6 +4,7 @@ from .discovery import eigenpurpose_reward
 from .estimation import (
     ErrorTerms,
     ModelArrays,
+    aalen_johansen_influence,
     aalen_johansen_weights,
     delay_to_reach,
     duration_slope,
@@ -40,6 +41,7 @@ from .planning import (
     perpetuity,
     policy_value,
     reward_model,
+    step_equivalent,
     transition_model,
 )
 from .starts import start_value
@@ -49,6 +51,7 @@ __all__ = [
     "ErrorTerms",
     "ModelArrays",
     "Occupancy",
+    "aalen_johansen_influence",
     "aalen_johansen_weights",
     "arrival_value",
     "bellman_backup",
@@ -75,6 +78,7 @@ __all__ = [
     "reward_model",
     "smdp_target",
     "start_value",
+    "step_equivalent",
     "td_update",
     "termination_gradient",
     "termination_probability",
