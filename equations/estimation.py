@@ -114,15 +114,16 @@ def aalen_johansen_weights(finished: np.ndarray, censored: np.ndarray) -> np.nda
 
 
 def aalen_johansen_influence(
-    deviation: np.ndarray, weight: np.ndarray, counts: np.ndarray
+    deviation: np.ndarray, weight: np.ndarray, counts: np.ndarray, case_weight: np.ndarray
 ) -> np.ndarray:
     """Each run's influence on its pair's Aalen-Johansen mean. Their squares sum to the variance.
 
-    It is the derivative of the mean by the run's own case weight: the infinitesimal jackknife. A
-    cut run m, with n_m at risk, multiplies the weight of every later run by n_m/(n_m − 1). Write
-    T_m for the sum of weight · deviation over those later runs. Then run i has the influence
+    This is the infinitesimal jackknife: c_i times the derivative of the mean by c_i, the run's case
+    weight. A cut run m, with n_m at risk, multiplies the weight of every later run by
+    n_m/(n_m − c_m). Write T_m for the sum of weight · deviation over those later runs. Then run i
+    has the influence
 
-        weight_i · deviation_i  +  [i is cut] T_i/n_i  +  Σ_{cut m < i} T_m (1/n_m − 1/(n_m − 1))
+        weight_i deviation_i + c_i ([i is cut] T_i/n_i + Σ_{cut m < i} T_m (1/n_m − 1/(n_m − c_m)))
 
     For a restricted mean survival time, this gives Greenwood's variance.
 
@@ -132,9 +133,11 @@ def aalen_johansen_influence(
         Each run's outcome less its pair's mean. The runs are in order of pair and then of duration,
         with a cut after an ending at the same time.
     weight : ndarray, shape (n,)
-        As from `aalen_johansen_weights`, and 0 for a cut run that passed its weight on.
+        Each run's share of its pair, and 0 for a cut run that passed its share on.
     counts : ndarray, shape (P,)
         The runs of each pair.
+    case_weight : ndarray, shape (n,)
+        c, which is 1 unless the runs were weighted.
 
     Returns
     -------
@@ -144,15 +147,20 @@ def aalen_johansen_influence(
     is_cut = weight == 0
     if not is_cut.any():
         return own
-    pair_end = np.repeat(np.cumsum(counts), counts)
-    pair_start = pair_end - np.repeat(counts, counts)
-    at_risk = pair_end - np.arange(len(own))
+    last_of_pair = np.repeat(np.cumsum(counts), counts) - 1
+    first_of_pair = last_of_pair + 1 - np.repeat(counts, counts)
 
-    running_total = np.cumsum(own)
-    later_total = is_cut * (running_total[pair_end - 1] - running_total)
-    for_outlasting = later_total * (1 / at_risk - 1 / np.maximum(at_risk - 1, 1))
+    def over_later_runs(amount: np.ndarray) -> np.ndarray:
+        running_total = np.cumsum(amount)
+        return running_total[last_of_pair] - running_total
+
+    later_total = is_cut * over_later_runs(own)
+    left_at_risk = np.where(is_cut, over_later_runs(case_weight), 1.0)
+    at_risk = left_at_risk + case_weight
+    for_outlasting = later_total * (1 / at_risk - 1 / left_at_risk)
     earlier_cuts = np.cumsum(for_outlasting) - for_outlasting
-    return own + later_total / at_risk + earlier_cuts - earlier_cuts[pair_start]
+    earlier_cuts -= earlier_cuts[first_of_pair]
+    return own + case_weight * (later_total / at_risk + earlier_cuts)
 
 
 @jit_also

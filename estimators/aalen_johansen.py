@@ -91,10 +91,17 @@ def corrected_outcomes(data: Rollouts, gamma: float) -> CorrectedRuns:
     return CorrectedRuns(outcomes, samples)
 
 
-def run_weights(pairs: Groups, duration: np.ndarray, censored: np.ndarray) -> np.ndarray:
+def run_weights(
+    pairs: Groups, duration: np.ndarray, censored: np.ndarray, case_weight: np.ndarray
+) -> np.ndarray:
     """Each run's share of its pair. A cut run keeps one only if no run of its pair outlasted it."""
     cut = np.flatnonzero(censored)
-    return _weights(_risk_sets(pairs, duration, censored, cut), cut).of_runs
+    counted = _risk_sets(pairs, duration, censored, cut)
+    weighted = counted._replace(
+        finished=np.bincount(counted.span, case_weight * ~censored, len(counted.end)),
+        censored=np.bincount(counted.span, case_weight * censored, len(counted.end)),
+    )
+    return case_weight * _weights(weighted, cut).of_runs
 
 
 def _weights(risk_sets: _RiskSets, cut: np.ndarray) -> _Weights:

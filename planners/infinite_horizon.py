@@ -18,6 +18,7 @@ from .._util.validation import check_array, check_number, is_distribution
 from ..core.option_model import OptionModel, check_model
 from ..core.pair_models import PairModels
 from ..core.policy import LabelledPolicy, policy_choices
+from ..core.regime import Regime
 from ..core.rounding import ROUNDING, RoundingError, merging_error, summing_error
 from ..core.tabular_option import no_available_option
 from ..equations.starts import start_value
@@ -176,7 +177,7 @@ def solve(
 
 def evaluate(
     model: OptionModel,
-    policy: ArrayLike | Solution,
+    policy: Regime | Solution,
     tol: float | None = 1e-8,
     unknown: StateValues | None = None,
 ) -> Evaluation:
@@ -185,9 +186,10 @@ def evaluate(
     Parameters
     ----------
     model : OptionModel
-    policy : array_like of shape (S,) or (S, O), or Solution
-        Options or their probabilities. A solution of another model, or its `policy`, is matched to
-        this one by the labels of states and options.
+    policy : array_like of shape (S,) or (S, O), regime, or Solution
+        Options or their probabilities. A regime is an option's label, or a mapping or function from
+        the labels of states to those of options. A solution of another model, or its `policy`, is
+        matched to this one by the labels of states and options.
     tol, unknown
         As for `solve`.
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._util.frozen import freeze
 from .._util.validation import check_count
 from ..core.option import Option
+from ..core.regime import Regime
 from ..core.trajectories import Rollouts, Runs, Steps
 from ..envs.durations import DurationReader
 from .agent_protocol import Context, Step
@@ -67,7 +67,7 @@ def rollout(
     options: Sequence[Option],
     steps: int,
     seed: int,
-    policy: ArrayLike | None = None,
+    policy: Regime | None = None,
     starts: str | None = None,
 ) -> Rollouts:
     """Run options, and record every step and every run.
@@ -80,8 +80,10 @@ def rollout(
     steps : int
         Primitive steps. A step that takes time is recorded whole, so the last may go past them.
     seed : int
-    policy : array, shape (S,) or (S, O), optional
-        The option in each state, or their probabilities. By default, uniform over those available.
+    policy : array, shape (S,) or (S, O), or regime, optional
+        The option in each state, or their probabilities; or an option's label, or a mapping or
+        function from the labels of states to those of options. By default, uniform over those
+        available.
     starts : "uniform", optional
         Start each run in a random state. By default, episodes start as the environment's do.
 

@@ -153,7 +153,8 @@ class Modelled:
     def _effective_n(self) -> float:
         records = self.process.records
         visits = self.process.visits(self.occupancy)[records.pairs.state] * self.policy.probability
-        run_weight = (visits / np.maximum(records.counts, 1))[records.runs.pair]
+        pair, case_weight = records.runs.pair, records.runs.case_weight
+        run_weight = visits[pair] * case_weight / np.bincount(pair, case_weight)[pair]
         return kish_effective_n(records.by_episode(run_weight))
 
 
@@ -186,7 +187,10 @@ def pair_targets(
     mean = records.pair_means(targets)
     influence = np.empty(len(runs))
     influence[order] = aalen_johansen_influence(
-        deviation=(targets - mean[runs.pair])[order], weight=records.weight[order], counts=counts
+        deviation=(targets - mean[runs.pair])[order],
+        weight=records.weight[order],
+        counts=counts,
+        case_weight=runs.case_weight[order],
     )
     # Deviations from a sample's own mean are too small, by Bessel's factor.
     influence *= np.sqrt(counts / np.maximum(counts - 1, 1))[runs.pair]

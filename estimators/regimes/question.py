@@ -28,7 +28,7 @@ Method = Literal["model", "weighted"]
 StartStates = Hashable | ArrayLike | Mapping[Hashable, float]
 
 # Enough episodes follow a regime if many do, or if a fair share of a fair number do.
-_MANY_EPISODES = 200
+_MANY_EPISODES = 400
 _SOME_EPISODES = 20
 _FAIR_SHARE = 0.1
 _MEAN_WEIGHT_RANGE = 0.8, 1.25
@@ -70,7 +70,10 @@ class Question:
         return replace(self, process=self.process.refitted(self.records.of_episodes(chosen)))
 
     def modelled(self, policy: Policy) -> Modelled:
-        return Modelled(self.process, policy, start_of(self.records, self.given_start))
+        process = self.process
+        if self.records.is_reweighted:  # to do as the log did is to choose as it chose
+            process = process.refitted(self.records.reweighted(~policy.follows_practice))
+        return Modelled(process, policy, start_of(self.records, self.given_start))
 
     def value(self, policy: Policy) -> Valuation:
         model = self.modelled(policy)
@@ -150,6 +153,8 @@ def question_of(
     if records.has_episodes and records.n_episodes < _FEWEST_EPISODES and method != "weighted":
         given_start = start_of(records, given_start).probability
         records = records.without_episodes()
+    if method != "model" and records.propensity_varies:
+        records = records.reweighted(np.ones(records.n_states, bool))
     process: Process = EndlessProcess(records, setting)
     if horizon is not None:
         process = TimedProcess(records, setting, time_grid(records, setting.horizon))

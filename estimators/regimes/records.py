@@ -46,6 +46,8 @@ class RunColumns:
         Whether the run has a `reward` of which only the total is known.
     propensity : ndarray
         The probability with which its option was chosen. It is NaN if the log does not say.
+    case_weight : ndarray
+        How much the run counts for in the model of its pair.
     """
 
     state: np.ndarray
@@ -61,6 +63,7 @@ class RunColumns:
     most_rate: np.ndarray
     untimed: np.ndarray
     propensity: np.ndarray
+    case_weight: np.ndarray
 
     def __len__(self) -> int:
         return len(self.state)
@@ -134,7 +137,7 @@ class Records:
         """
         runs = self.runs
         by_pair = Groups(group=self.runs.pair, keys=self.pairs.index)
-        return run_weights(by_pair, runs.duration, runs.censored)
+        return run_weights(by_pair, runs.duration, runs.censored, runs.case_weight)
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -161,6 +164,22 @@ class Records:
     def by_state(self, of_pairs: np.ndarray) -> np.ndarray:
         """[S]: the sum over each state's pairs."""
         return np.bincount(self.pairs.state, of_pairs, self.n_states)
+
+    @property
+    def is_reweighted(self) -> bool:
+        return bool((self.runs.case_weight != 1).any())
+
+    @property
+    def propensity_varies(self) -> bool:
+        """Whether the log's choices depended on more than the state, by its own account."""
+        of_pairs = np.empty(len(self.pairs))
+        of_pairs[self.runs.pair] = self.runs.propensity
+        return not np.allclose(self.runs.propensity, of_pairs[self.runs.pair], equal_nan=True)
+
+    def reweighted(self, states: np.ndarray) -> Self:
+        """As if options were given at random in a mask of states: runs there weigh 1/propensity."""
+        case_weight = np.where(states[self.runs.state], 1 / self.runs.propensity, 1.0)
+        return replace(self, runs=replace(self.runs, case_weight=case_weight))
 
     def with_rate(self, rate: np.ndarray) -> Self:
         return replace(self, runs=replace(self.runs, rate=rate))
@@ -207,6 +226,7 @@ def records_of(data: Rollouts, gamma: float) -> Records:
         most_rate=span.most,
         untimed=_untimed(data),
         propensity=np.full(n_runs, np.nan) if data.propensity is None else data.propensity,
+        case_weight=np.ones(n_runs),
     )
     payments = _payments(data, gamma)
     if (np.diff(episode) < 0).any():

@@ -82,14 +82,14 @@ def _at_numbered_labels(policy: np.ndarray, states: Labels, options: Labels) -> 
     """Where labels are numbers and the array has a row for each number, a label picks its row."""
     if policy.ndim not in (1, 2) or not _are_indices(states, len(policy)):
         return policy
-    if policy.ndim == 1 and policy.dtype.kind == "i" and _are_indices(options, np.inf):
-        return _chosen_regime(policy[list(states)], states, range(policy.max() + 1))
-    if policy.ndim == 2 and _are_indices(options, policy.shape[1]):
-        never_taken = np.delete(policy[list(states)], list(options), axis=1)
-        if never_taken.any():
+    rows = policy[np.array(states)]
+    if rows.ndim == 1 and rows.dtype.kind == "i" and _are_indices(options, np.inf):
+        return _chosen_regime(rows, states, range(rows.max() + 1))
+    if rows.ndim == 2 and _are_indices(options, rows.shape[1]):
+        if np.delete(rows, np.array(options), axis=1).any():
             raise SojournError("it takes an option that nobody took in any state")
-        return policy[np.ix_(states, options)]
-    return policy[list(states)]
+        return rows[:, np.array(options)]
+    return rows
 
 
 def _are_indices(labels: Labels, length: float) -> bool:

@@ -1,5 +1,7 @@
 """Learned and estimated values against exact ones, for each set of options."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,7 +9,7 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from ... import estimators, planners
-from ...core.option_model import OptionModel
+from ...core.trajectories import Rollouts, Runs, Steps
 from ...envs import GridWorld
 from .. import plots
 from ..measures import (
@@ -65,16 +67,41 @@ def _estimation(setting: Settings, seed: int) -> list[Row]:
         model = estimators.monte_carlo(data, setting.gamma).model
         scores = model_errors(task.model, model, task.model.available)
         if steps == setting.samples:
-            scores["estimated"] = _planned_start_value(task, model)
+            scores["estimated"] = _held_out_start_value(task, data, setting.gamma)
         rows += measured(scores, steps=steps)
     return rows
 
 
-def _planned_start_value(task: Task, model: OptionModel) -> float:
-    """NaN if some state has options, and none of them is known."""
-    if (model.known.any(axis=1) != model.available.any(axis=1)).any():
+def _held_out_start_value(task: Task, data: Rollouts, gamma: float) -> float:
+    """Plan on one half of the runs and evaluate on the other, both ways round.
+
+    The planned value itself would be too high, since it takes the best of noisy estimates. It is
+    NaN if in either half some state has options, and none of them is known.
+    """
+    if len(data) < 2:
         return np.nan
-    return task.from_start(planners.solve(model, tol=None).v)
+    middle = len(data) // 2
+    first = estimators.monte_carlo(_runs_between(data, 0, middle), gamma).model
+    second = estimators.monte_carlo(_runs_between(data, middle, len(data)), gamma).model
+    for model in (first, second):
+        if (model.known.any(axis=1) != model.available.any(axis=1)).any():
+            return np.nan
+    scores = [
+        planners.evaluate(scoring, planners.solve(planning, tol=None), tol=None).v
+        for planning, scoring in ((first, second), (second, first))
+    ]
+    return task.from_start(np.mean(scores, axis=0))
+
+
+def _runs_between(data: Rollouts, start: int, stop: int) -> Rollouts:
+    assert data.steps is not None
+    first_step = int(data.runs.duration[:start].sum())
+    last_step = int(data.runs.duration[:stop].sum())
+    return replace(
+        data,
+        runs=Runs(*(column[start:stop] for column in data.runs)),
+        steps=Steps(*(column[first_step:last_step] for column in data.steps)),
+    )
 
 
 def once(setting: Settings) -> list[Row]:
@@ -133,8 +160,9 @@ def findings(setting: Settings, rows: pd.DataFrame) -> Findings:
         ),
     }
     caption = (
-        "The value of the start: means over seeds, ± standard errors. Where several options are "
-        "close, the best of their noisy values errs upward."
+        "The value of the start: means over seeds, ± standard errors. 'Estimated' is of a policy "
+        "planned on half of the rollouts and scored on the other half. 'Learned' is the learner's "
+        "own largest Q, which errs upward where several options are close."
     )
     return Findings(_summary(setting, table), figures, {caption: table})
 

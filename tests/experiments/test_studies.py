@@ -78,6 +78,14 @@ def test_four_rooms_from_the_command_line(tmp_path, capsys):
     assert_mean(values_of(rows, "learned", options="hallways", steps=500_000), 0.0225)
 
 
+def test_the_estimated_value_is_not_that_of_the_luckiest_options():
+    """The value that is planned on all the rollouts is 9% too high here."""
+    rows = run("four-rooms", options="standard", env_args={"goal": [9, 9]}, seeds=40, steps=100)
+    estimated = pd.Series(values_of(rows, "estimated"))
+    attained = 0.0616  # the mean exact value of policies planned on half: 1.5% below the optimum
+    assert abs(estimated.mean() - attained) < 3 * estimated.sem() < 0.05 * attained
+
+
 def test_four_rooms_scores_a_learner_that_is_a_class(lake_q):
     rows = run("four-rooms", agent="own_study:Stubborn", steps=100, samples=100, **ON_THE_LAKE)
     best = lake_q.max(axis=1)
