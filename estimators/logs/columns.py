@@ -9,18 +9,19 @@ import pandas as pd
 
 from ..._util.errors import SojournError, listed, unknown_name
 from ...core.trajectories import REWARD_COLUMNS
+from .layouts import TIMES, Layout, layout_of
 from .vocabulary import Role, role_of
 
-REQUIRED = ("state", "option", "next_state", "duration")
+STATES = ("state", "next_state")
 FLAGS = ("terminated", "censored", "skip")
-NUMBERS = ("duration", *REWARD_COLUMNS, "count")
+NUMBERS = ("duration", *REWARD_COLUMNS, "propensity", "count")
 # These drop or repeat rows, so a column that happens to have such a name is not enough.
 ONLY_IF_MAPPED = ("skip", "count")
-COLUMNS = (*REQUIRED, "episode", "terminated", "censored", *REWARD_COLUMNS, *ONLY_IF_MAPPED)
+COLUMNS = (*STATES, "option", "episode", *TIMES, *NUMBERS, *FLAGS)
 
 HEADER_WITHIN = 100  # rows
 
-Names = Mapping[str, Hashable | None]
+Names = Mapping[str, Hashable | Sequence[Hashable] | None]
 Row = Sequence[object]
 
 
@@ -38,7 +39,9 @@ class Columns:
     """What each column of a log is. A place is a position in the header."""
 
     header: tuple[str, ...]
+    layout: Layout
     places: dict[str, int]  # of our columns, apart from the flags
+    parts: dict[str, list[int]]  # the places of all the columns that make a state or a next state
     flags: dict[str, list[Condition]]  # a flag is true where any of its conditions holds
     names: Names
 
@@ -52,7 +55,22 @@ class Columns:
         """The places of the columns that the runs are made from."""
         conditions = [condition for flag in self.flags.values() for condition in flag]
         flag_places = [self.place_of(condition.column) for condition in conditions]
-        return sorted({*self.places.values(), *flag_places})
+        part_places = [place for places in self.parts.values() for place in places]
+        return sorted({*self.places.values(), *part_places, *flag_places})
+
+    def numeric(self) -> list[int]:
+        """The places of the columns that may hold numbers, and are not labels."""
+        places = [place for ours, place in self.places.items() if ours in (*NUMBERS, *TIMES)]
+        return [*places, *(place for place in self.clocks() if place not in self.suspects())]
+
+    def clocks(self) -> list[int]:
+        """The unread columns that may say in which order an episode's runs happened."""
+        if self.layout is not Layout.RUNS or "episode" not in self.places:
+            return []
+        if any(ours in self.places for ours in TIMES):
+            return []
+        names = [ours for ours in TIMES if ours not in self.names]
+        return [place for place in self.unread() if plain(self.header[place]) in names]
 
     def unread(self) -> list[int]:
         read = self.read()
@@ -66,7 +84,7 @@ class Columns:
         return {place: role for place, role in roles.items() if role is not None}
 
     def needed(self) -> list[int]:
-        return [*self.read(), *self.suspects()]
+        return list(dict.fromkeys([*self.read(), *self.suspects(), *self.clocks()]))
 
     def comes_from(self, flag: str, roles: Collection[Role]) -> bool:
         """Whether the flag is read from a column whose name has one of these roles."""
@@ -86,6 +104,10 @@ class Table:
     point_may_group: bool = False  # whether 1.200 may be twelve hundred
     from_text: bool = False  # whether its numbers were written with a decimal mark
 
+    def column(self, ours: str) -> pd.Series:
+        """One of our columns, under our name. Of a state in several columns, it is the first."""
+        return self.cells[self.columns.places[ours]].rename(ours)
+
 
 def plain(name: object) -> str:
     """A column's name, without its case, spacing and punctuation."""
@@ -101,8 +123,13 @@ def check_names(columns: Names | None) -> Names:
     for ours, theirs in columns.items():
         if ours not in COLUMNS and theirs is not None:
             raise unknown_name("log column", ours, COLUMNS)
-        if ours in REQUIRED and theirs is None:
+        if ours in ("state", "option") and theirs is None:
             raise SojournError(f"a log needs the column {ours!r}, so it cannot be left out")
+        if isinstance(theirs, list) and (ours not in STATES or not theirs):
+            raise SojournError(
+                f"{ours} is mapped to {theirs!r}, but only state and next_state may be a list of "
+                "columns, and not an empty one"
+            )
     return dict(columns)
 
 
@@ -119,10 +146,17 @@ def no_header(rows: Iterable[Row], names: Names) -> SojournError:
     nearest = min(rows, key=lambda row: (len(_absent(row, names)), -len(row)), default=[])
     if not nearest:
         return SojournError("the log is empty")
+    absent = _absent(nearest, names)
+    for ours in absent:
+        if ours in names and names[ours] is None:
+            return SojournError(f"this log needs the column {ours!r}, so it cannot be left out")
+    other_layouts = ""
+    if "duration" in absent:
+        other_layouts = ". In place of duration, episodes may have start and stop, or a time"
     return SojournError(
-        f"the log has no column {listed(_absent(nearest, names))}; its header seems to be "
+        f"the log has no column {listed(absent)}; its header seems to be "
         f"{listed(nearest, 12)}. Map your own names with "
-        "columns={'state': 'yours'}, or --column state=yours"
+        f"columns={{'state': 'yours'}}, or --column state=yours{other_layouts}"
     )
 
 
@@ -143,28 +177,77 @@ def match_columns(row: Row, names: Names) -> Columns:
     ]
     if len(set(claimed)) < len(claimed):
         raise SojournError("two of the log's columns are mapped to the same name")
-    for ours in present.intersection(COLUMNS).difference(names, claimed, ONLY_IF_MAPPED):
+    layout = _layout(header, names)
+    _check_mapped_times(layout, sources)
+    unused_times = set(TIMES).difference(layout.required)
+    for ours in _unmapped(header, names).difference(ONLY_IF_MAPPED, unused_times):
         sources[ours] = [Condition(ours)]
-    for ours in REQUIRED:
+    for ours in layout.required:
         if ours not in sources:
             raise SojournError(
                 f"the column {ours!r} is mapped to another of ours; say which column holds {ours}"
             )
 
     flags = {ours: sources[ours] for ours in FLAGS if ours in sources}
-    columns = Columns(header, places={}, flags=flags, names=names)
+    columns = Columns(header, layout, places={}, parts={}, flags=flags, names=names)
     for ours in COLUMNS:
         if ours in sources and ours not in FLAGS:
             columns.places[ours] = columns.place_of(sources[ours][0].column)
+        if ours in sources and ours in STATES:
+            columns.parts[ours] = [columns.place_of(part.column) for part in sources[ours]]
+    _check_next_state(columns)
     return columns
 
 
+def _unmapped(row: Row, names: Names) -> set[str]:
+    """Our columns that the header has under our own names, and that serve for nothing else."""
+    conditions = [condition for source in _mapped(row, names).values() for condition in source]
+    claimed = [plain(condition.column) for condition in conditions if not condition.values]
+    return set(map(plain, row)).intersection(COLUMNS).difference(names, claimed)
+
+
+def _layout(row: Row, names: Names) -> Layout:
+    mapped = _mapped(row, names).keys()
+    return layout_of(present=_unmapped(row, names).union(mapped), mapped=mapped)
+
+
+def _check_mapped_times(layout: Layout, mapped: Collection[str]) -> None:
+    if layout is Layout.RUNS and "stop" in mapped:
+        raise SojournError(
+            "the log has a duration, so each row is a run and stop would not be read. To read "
+            "spells, give columns={'duration': None} or --column duration="
+        )
+    if "time" in mapped and ("start" in mapped or "stop" in mapped):
+        raise SojournError("map either time, for visits, or start and stop, for spells; not both")
+
+
+def _check_next_state(columns: Columns) -> None:
+    if "next_state" not in columns.parts:
+        return
+    if columns.layout is Layout.VISITS:
+        time = columns.header[columns.places["time"]]
+        raise SojournError(
+            f"the log has a next_state but no duration. If {time!r} is how long each run lasted, "
+            f"give columns={{'duration': {time!r}}}. If each row is a visit at that time, the next "
+            "visit gives the next state, so give columns={'next_state': None}"
+        )
+    n_parts = len(columns.parts["state"])
+    n_next_parts = len(columns.parts["next_state"])
+    if n_next_parts not in (1, n_parts):
+        raise SojournError(
+            f"next_state has {n_next_parts} columns and state has {n_parts}; give next_state as "
+            "many as state, or one that holds only terminal labels"
+        )
+
+
 def _absent(row: Row, names: Names) -> list[str]:
-    wanted = [ours for ours in REQUIRED if ours not in names]
+    required = _layout(row, names).required
+    left_out = [ours for ours in required if ours in names and names[ours] is None]
+    wanted = [ours for ours in required if ours not in names]
     for conditions in _mapped(row, names).values():
         wanted += [condition.column for condition in conditions]
     present = set(map(plain, row))
-    return [name for name in wanted if plain(name) not in present]
+    return [*left_out, *(name for name in wanted if plain(name) not in present)]
 
 
 def _mapped(row: Row, names: Names) -> dict[str, list[Condition]]:
@@ -173,11 +256,25 @@ def _mapped(row: Row, names: Names) -> dict[str, list[Condition]]:
         if theirs is None:
             continue
         text = str(theirs)
-        if ours not in FLAGS or _is_a_name(text, row):
+        if ours in STATES:
+            sources[ours] = [Condition(part) for part in _state_columns(theirs, row)]
+        elif ours not in FLAGS or _is_a_name(text, row):
             sources[ours] = [Condition(text)]
         else:
             sources[ours] = [_condition(part, row) for part in text.split(" or ")]
     return sources
+
+
+def _state_columns(theirs: object, row: Row) -> list[str]:
+    """From "stage", ["stage", "response"], "stage+response" or "stage,response"."""
+    text = str(theirs)
+    if isinstance(theirs, list | tuple):
+        # A DataFrame with two rows of headings calls a column by a tuple.
+        is_one_name = isinstance(theirs, tuple) and text in map(str, row)
+        return [text] if is_one_name else [str(part) for part in theirs]
+    if _is_a_name(text, row):
+        return [text]
+    return [part.strip() for part in re.split("[+,]", text)]
 
 
 def _is_a_name(text: str, row: Row) -> bool:

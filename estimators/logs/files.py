@@ -13,7 +13,6 @@ from ..._util.errors import SojournError
 from ..._util.text import read_text
 from .columns import (
     HEADER_WITHIN,
-    NUMBERS,
     Columns,
     Names,
     Table,
@@ -82,7 +81,7 @@ def _chunks(
 ) -> Iterator[pd.DataFrame]:
     """The rows below the header, a chunk at a time, so that unneeded columns are never held."""
     spare = len(columns.header)  # one more column, which catches a row that is too long
-    parsed = [place for ours, place in columns.places.items() if parse_numbers and ours in NUMBERS]
+    parsed = columns.numeric() if parse_numbers else []
     reader = pd.read_csv(  # pyright: ignore[reportCallIssue]
         stream,
         sep=delimiter,

@@ -36,7 +36,7 @@ def read_labels(kind: str, *columns: pd.Series) -> Labelling:
     for column in columns:
         cells = distinct(column)
         if len(cells.values) - 1 > MAX_LABELS[kind]:
-            raise _too_many(kind, column)
+            raise too_many(kind, column)
         code_of_value = np.full(len(cells.values), -1, np.int32)
         for i, value in enumerate(cells.values):
             key = canonical(value)
@@ -49,7 +49,7 @@ def read_labels(kind: str, *columns: pd.Series) -> Labelling:
             elif value not in spellings[code]:
                 spellings[code].append(value)
         if len(code_of) > MAX_LABELS[kind]:
-            raise _too_many(kind, column)
+            raise too_many(kind, column)
         codes.append(code_of_value[cells.codes])
         if n_in_first is None:
             n_in_first = len(code_of)
@@ -57,7 +57,7 @@ def read_labels(kind: str, *columns: pd.Series) -> Labelling:
     return Labelling(codes, labels, keep_order=isinstance(columns[0].dtype, pd.CategoricalDtype))
 
 
-def _too_many(kind: str, column: pd.Series) -> SojournError:
+def too_many(kind: str, column: pd.Series) -> SojournError:
     return SojournError(
         f"the log has more than {MAX_LABELS[kind]:,} distinct {kind}s; check that "
         f"{column.name} holds labels and not measurements or identifiers"

@@ -1,6 +1,5 @@
-"""Tables of option runs as `Rollouts`."""
+"""Tables of runs, spells or visits as `Rollouts`."""
 
-from collections.abc import Hashable, Iterable
 from os import PathLike
 from pathlib import Path
 
@@ -11,8 +10,13 @@ from ...core.trajectories import Rollouts
 from . import workbooks
 from .columns import Names, Table, check_names
 from .files import frame_table, text_table
-from .runs import read_runs, to_rollouts
-from .unread import check_unread
+from .layouts import Layout
+from .rollouts import to_rollouts
+from .rows import read_rows
+from .runs import checked_runs
+from .spells import runs_of_spells
+from .states import Terminal
+from .visits import runs_of_visits
 
 MAX_BYTES = 4_000_000_000
 
@@ -21,24 +25,27 @@ def read_log(
     path_or_frame: str | PathLike[str] | pd.DataFrame,
     *,
     columns: Names | None = None,
-    terminal: Hashable | Iterable[Hashable] = (),
+    terminal: Terminal = (),
     decimal: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> Rollouts:
-    """Read a text file, a workbook or a DataFrame with one row for each run of an option.
+    """Read a text file, a workbook or a DataFrame with a row for each run, spell or visit.
 
     Parameters
     ----------
     path_or_frame : path or DataFrame
-        It needs the columns `state`, `option`, `next_state` and `duration`, and may have
-        `episode`, `terminated`, `censored`, `reward`, `end_reward` and `reward_rate`.
+        It needs the columns `state` and `option`. Runs also have `next_state` and `duration`,
+        spells have `episode`, `start` and `stop`, and visits have `episode` and `time`. Times are
+        numbers, or dates, which count in days. It may have `terminated`, `censored`, `reward`,
+        `end_reward`, `reward_rate`, `step_reward` and `propensity`.
     columns : mapping, optional
         From those names to your own. A flag may also be a test on a column, such as
         ``{"censored": "status=0"}``. `count` names a column of how many runs each row stands for,
         and `skip` a flag for rows to leave out. A column mapped to None is not read.
+        `state` and `next_state` may each be a list of columns, and the labels are then tuples.
     terminal : label or list of labels, optional
-        States whose entry ends the episode.
+        States whose entry ends the episode. Of a state in several columns, one value is enough.
     decimal : {".", ","}, optional
         The decimal mark, where the file leaves it in doubt.
     sheet : str, optional
@@ -72,9 +79,15 @@ def read_log(
     if decimal not in (None, ".", ","):
         raise unknown_name("decimal mark", decimal, ".,")
     table = _table(path_or_frame, check_names(columns), decimal, sheet, encoding)
-    log = read_runs(table, _as_list(terminal), decimal)
-    check_unread(log)
-    return to_rollouts(log)
+    rows = read_rows(table, terminal, decimal)
+    match table.columns.layout:
+        case Layout.RUNS:
+            runs = checked_runs(rows)
+        case Layout.SPELLS:
+            runs = runs_of_spells(rows)
+        case Layout.VISITS:
+            runs = runs_of_visits(rows)
+    return to_rollouts(runs)
 
 
 def _table(
@@ -90,11 +103,3 @@ def _table(
     if path.suffix.lower() in workbooks.SUFFIXES:
         return workbooks.workbook_table(path, names, sheet)
     return text_table(path, names, encoding, decimal)
-
-
-def _as_list(terminal: Hashable | Iterable[Hashable]) -> list[Hashable]:
-    if terminal is None:
-        return []
-    if isinstance(terminal, Iterable) and not isinstance(terminal, str):
-        return list(terminal)
-    return [terminal]

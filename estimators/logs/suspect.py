@@ -14,7 +14,7 @@ from ..._util.errors import SojournError
 from .cells import Distinct, canonical, folded
 from .columns import plain
 from .flags import MOST_LEVELS, TRUTH, as_test_value, flag_cells
-from .runs import Log
+from .rows import Log
 from .vocabulary import MISSING_WORDS, Role, meaning_of, squeezed
 
 # A code with its meaning, as in "0:LIVING", "1 - Dead" or "2 (censored)".

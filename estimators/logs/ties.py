@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 # As in `aeqSurv` of R's survival, but only relative, so that the unit of time does not matter.
-_DOUBLE_TOLERANCE = float(np.sqrt(np.finfo(float).eps))
+DOUBLE_TOLERANCE = float(np.sqrt(np.finfo(float).eps))
 _DOUBLE_DIGITS = 10
 
 # In single precision the tolerance lies between these, by how many bits a duration has lost.
@@ -23,11 +23,14 @@ _PARSING_ERROR = 1e-12
 
 
 def tie_durations(durations: np.ndarray) -> np.ndarray:
-    """Positive durations, with each cluster of nearly equal ones made equal."""
+    """The durations, with each cluster of nearly equal ones made equal."""
     ordered = np.sort(durations)
     values = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    joins_previous = np.diff(values) <= _DOUBLE_TOLERANCE * values[1:]
-    tolerance = _DOUBLE_TOLERANCE
+    values = values[values > 0]  # nothing is near 0 in proportion to its size
+    if not len(values):
+        return durations
+    joins_previous = np.diff(values) <= DOUBLE_TOLERANCE * values[1:]
+    tolerance = DOUBLE_TOLERANCE
     digits = _DOUBLE_DIGITS
     if len(values) <= _MOST_LEVELS and _were_single_precision(values):
         joins_in_single = _joins_in_single_precision(values)

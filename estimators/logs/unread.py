@@ -11,8 +11,10 @@ import pandas as pd
 from ...core.trajectories import REWARD_COLUMNS
 from .cells import canonical
 from .columns import plain
-from .runs import Log
+from .layouts import Layout
+from .rows import Log
 from .suspect import Suspect, flag_mapping, mapping
+from .unread_events import check_spell_events, check_visit_events
 from .unread_flags import (
     check_cut,
     check_ending,
@@ -27,6 +29,7 @@ from .vocabulary import CUT_ROLES, Role, role_of
 
 # These hold a few codes. With many values they are something else, such as the day of death.
 _CODED = (Role.DEATH, Role.CENSOR, Role.OUTCOME, Role.EVENT_TYPE, Role.MASK)
+_HAPPENINGS = (Role.EVENT, Role.DEATH, Role.DONE, Role.ENDING, Role.OUTCOME, Role.REASON)
 _TIME_TOLERANCE = 1e-6
 _ALMOST_ALL = 0.99  # real tables have a slip or two
 _LIGHTEST_BODY = 5
@@ -54,6 +57,11 @@ def check_unread(log: Log) -> None:
     for suspect in suspects:
         if suspect.role in CUT_ROLES:
             check_cut(suspect)
+    for suspect in suspects:
+        if suspect.role in _HAPPENINGS and log.table.columns.layout is Layout.SPELLS:
+            check_spell_events(suspect)
+        elif suspect.role in _HAPPENINGS and log.table.columns.layout is Layout.VISITS:
+            check_visit_events(suspect)
     for suspect in suspects:
         match suspect.role:
             case Role.ENDING | Role.DONE | Role.MASK | Role.DISCOUNT | Role.STEP_TYPE:
@@ -88,6 +96,8 @@ def _holds_truncation_times(suspect: Suspect) -> bool:
 
 
 def _check_late_entry(suspect: Suspect, suspects: list[Suspect]) -> None:
+    if suspect.log.table.columns.layout is not Layout.RUNS:
+        return  # the rows' own times say when observation began
     entry = suspect.numbers
     late = entry > 0
     if not late.any() or not _is_within_runs(suspect, suspects):

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ..._util.errors import SojournError
+from .layouts import Layout
 from .marks import marked_rows, small_codes
-from .runs import Log
+from .rows import Log
 from .suspect import Suspect, flag_mapping
 from .vocabulary import (
     DEATHS,
@@ -41,7 +42,8 @@ def check_next_states(log: Log) -> None:
         if not is_sure:  # a game, too, can be lost
             rows &= ~runs.terminated & ("censored" not in columns.flags)
         if rows.any():
-            test = f"{columns.header[columns.places['next_state']]}={label}"
+            place = columns.places.get("next_state", columns.places["state"])
+            test = f"{columns.header[place]}={label}"
             otherwise = "rename it" if is_sure else "name it as terminal"
             raise SojournError(
                 f"row {log.table.cells.index[rows.argmax()]}: the next state {label!r} seems to "
@@ -63,7 +65,7 @@ def check_ending(suspect: Suspect) -> None:
     if suspect.role not in (Role.ENDING, Role.DONE):
         # A state that no run leaves gets no value unasked, so nothing is passed over there.
         missed &= ~_enters_dead_end(log)
-    if not missed.any() or _is_trait(log, marked):
+    if not missed.any() or is_trait(log, marked):
         return
     if suspect.role in (Role.MASK, Role.DISCOUNT) and _recurs(log, marked):
         return  # an episode ends only once, so this is some other mask or discount
@@ -94,12 +96,12 @@ def check_cut(suspect: Suspect) -> None:
     if suspect.role is Role.CENSOR and runs.censored.any():
         missed &= (unmarked & ~runs.censored).any()  # it agrees, in the opposite sense
     if suspect.role is Role.LOSS and "censored" in log.table.columns.flags:
-        missed &= not _is_trait(log, marked)
+        missed &= not is_trait(log, marked)
     if not missed.any():
         return
-    remedies = [_if_cut(suspect, marked)]
+    remedies = [if_cut(suspect, marked)]
     if suspect.role is Role.CENSOR and unmarked.any():
-        remedies.append(_if_cut(suspect, unmarked))
+        remedies.append(if_cut(suspect, unmarked))
     raise suspect.refusal(
         f"is {suspect.first(missed)}, where the run is read as finished", *remedies
     )
@@ -111,7 +113,8 @@ def check_event(suspect: Suspect) -> None:
     columns = log.table.columns
     if not columns.is_left_out("censored"):
         _refuse_cuts(suspect, _said_to_be_cut(suspect))
-        if "censored" not in columns.flags and suspect.role in (Role.EVENT, Role.DEATH):
+        may_tell_cuts = "censored" not in columns.flags and columns.layout is not Layout.VISITS
+        if may_tell_cuts and suspect.role in (Role.EVENT, Role.DEATH):
             _refuse_cuts(suspect, _without_event(suspect))
     if suspect.role is Role.DEATH or suspect.saying(ENDINGS).any():
         check_ending(suspect)
@@ -190,17 +193,17 @@ def _refuse_cuts(suspect: Suspect, cuts: np.ndarray) -> None:
     if not missed.any():
         return
     codes = small_codes(suspect)
-    remedies = [_if_cut(suspect, cuts)]
+    remedies = [if_cut(suspect, cuts)]
     # R has conventions for 0 and for the pair 1, 2. Otherwise any code may be the cut.
     if 0 not in codes and codes != [1, 2]:
         others = [suspect.numbers == code for code in codes]
-        remedies += [_if_cut(suspect, rows) for rows in others if not (rows & cuts).any()]
+        remedies += [if_cut(suspect, rows) for rows in others if not (rows & cuts).any()]
     raise suspect.refusal(
         f"is {suspect.first(missed)}, which may well mean that the run was censored", *remedies
     )
 
 
-def _if_cut(suspect: Suspect, cuts: np.ndarray) -> str:
+def if_cut(suspect: Suspect, cuts: np.ndarray) -> str:
     value = suspect.cells.among(cuts)[0]
     remedy = flag_mapping(suspect.log, "censored", suspect.test_for(cuts))
     return f"If {value!r} marks a run cut short, give {remedy}"
@@ -229,7 +232,7 @@ def _without_event(suspect: Suspect) -> np.ndarray:
         return none
 
     cuts = ~event & (suspect.given | suspect.cells.where(lambda value: value == ""))
-    if not cuts.any() or _is_trait(log, cuts) or _is_trait(log, event):
+    if not cuts.any() or is_trait(log, cuts) or is_trait(log, event):
         return none
     if all_end_alike or (cuts & stays & (runs.next_state < 0)).any():
         return cuts
@@ -281,7 +284,7 @@ def _recurs(log: Log, rows: np.ndarray) -> bool:
     return bool(len(episode) and rows.any() and np.bincount(episode[rows]).max() > 1)
 
 
-def _is_trait(log: Log, marked: np.ndarray) -> bool:
+def is_trait(log: Log, marked: np.ndarray) -> bool:
     """Whether the marks belong to whole episodes, as a patient's traits do, and not to runs."""
     episode = log.runs.episode
     return _recurs(log, marked) and not np.isin(episode[~marked], episode[marked]).any()

@@ -6,7 +6,7 @@ import pandas as pd
 from ..._util.errors import SojournError
 from .cells import canonical
 from .flags import as_test_value
-from .runs import Log
+from .rows import Log
 from .suspect import Suspect, flag_mapping
 from .vocabulary import Role
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..._util.errors import SojournError, listed, unknown_name
 from .cells import NO_VALUE
-from .columns import HEADER_WITHIN, NUMBERS, Names, Table, find_header, match_columns, no_header
+from .columns import HEADER_WITHIN, Names, Table, find_header, match_columns, no_header
 from .files import check_rows
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def _fill_merged(grid: Grid, merged: list[tuple[Cell, Cell]], below: int) -> Non
 
 def _table(grid: Grid, position: int, names: Names) -> Table:
     columns = match_columns(grid[position], names)
-    numeric = [place for ours, place in columns.places.items() if ours in NUMBERS]
+    numeric = columns.numeric()
     body = grid[position + 1 :]
     cells = {}
     for place in columns.needed():

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from sojourn import SojournError
 from sojourn.estimators import monte_carlo, read_log
-from sojourn.estimators.logs import columns, files
+from sojourn.estimators.logs import files
+from sojourn.estimators.logs.layouts import Layout
 
 CLEAN = """episode,state,option,next_state,duration,reward,censored
 1,NA,None,007,1.5,0.25,false
@@ -92,7 +93,7 @@ def test_a_workbook(read, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CLEAN.replace("NA,2,", "NA,-2,"), "row 3: duration is -2.0, and must be positive"),
+        (CLEAN.replace("NA,2,", "NA,-2,"), "row 3: duration is -2.0, and cannot be negative"),
         ("Title\n\n" + CLEAN.replace("NA,2,", "NA,,"), "row 5: duration is missing"),
         (CLEAN.replace("NA,2,", "NA,soon,"), "row 3: duration is 'soon'"),
         (CLEAN.replace("NA,2,", "NA,inf,"), "row 3: duration is inf"),
@@ -180,6 +181,6 @@ label = st.text(st.sampled_from(list("aNé0 7,;\t\"'=\n$<日")), min_size=1, max
 )
 def test_whatever_the_csv_module_writes_is_read_back(tmp_path, rows, delimiter, encoding):
     with (tmp_path / "log.csv").open("w", newline="", encoding=encoding) as file:
-        csv.writer(file, delimiter=delimiter).writerows([columns.REQUIRED, *rows])
+        csv.writer(file, delimiter=delimiter).writerows([Layout.RUNS.required, *rows])
     frame = read_log(tmp_path / "log.csv").to_frame(1)
-    assert list(frame[list(columns.REQUIRED)].itertuples(index=False, name=None)) == rows
+    assert list(frame[list(Layout.RUNS.required)].itertuples(index=False, name=None)) == rows
