@@ -143,7 +143,7 @@ def test_rollouts_agree_with_the_exact_planners(horizon, method):
     if horizon:
         regime = np.tile(best.policy, (horizon, 1))
         truth = mdp.initial @ planners.solve_horizon(mdp, choices, horizon, 0.9).evaluate(regime)[0]
-    behaviour = model.available + 100.0 * best.optimal
+    behaviour = model.available * (1 + 20.0 * np.eye(len(choices))[best.policy])
     behaviour /= behaviour.sum(axis=1, keepdims=True).clip(min=1)
     data = estimators.rollout(env, choices, 100_000, seed=0, policy=behaviour)
     found = compare(data, {"": best}, 0.9, horizon=horizon, method=method)
