@@ -18,7 +18,7 @@ from ..core.pair_models import RIVAL_RUNS, Unfinished
 from ..core.pairs import Pairs
 from ..core.policy import normalised
 from ..core.tabular_option import TabularOption
-from ..core.trajectories import ACCRUING_COLUMNS, Rollouts, accruing_each_step
+from ..core.trajectories import ACCRUING_COLUMNS, Rollouts, accruing_each_step, decision_discount
 from ..equations.planning import perpetuity
 from ..planners.exact_models.assembly import assemble, single_option_model
 from ..planners.solvers import Divergent
@@ -40,8 +40,8 @@ def model_of_runs(
     )
     if models.finished.all():
         return model
-    # Decisions are taken to come no faster, on average, than one a unit or than the data show.
-    discount = max(gamma, 1 - models.seen.kill_probability.min())
+    # Decisions are taken to come no faster, on average, than the data show.
+    discount = max(decision_discount(data, gamma), 1 - models.seen.kill_probability.min())
     unfinished = Unfinished(
         seen=models.seen,
         unresolved=models.unresolved,

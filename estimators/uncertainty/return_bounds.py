@@ -15,7 +15,7 @@ from ..._util.validation import check_array
 from ...core.mdp import MDP
 from ...core.option_model import OptionModel
 from ...core.tabular_option import TabularOption
-from ...core.trajectories import Rollouts, accruing_each_step
+from ...core.trajectories import Rollouts, accruing_each_step, decision_discount
 from ...equations.planning import Bounds, discounted_time, perpetuity
 
 
@@ -142,8 +142,9 @@ def _best_run(option: TabularOption, gamma: float, best: _BestStep) -> float:
 
 def _upper_bound_for_log(data: Rollouts, model: OptionModel, highest: float) -> _UpperBound:
     """Each of the log's reward columns adds its own bound, with `highest` in every row."""
-    # Decisions are taken to come no faster, on average, than one a unit or than the log shows.
-    discount = max(model.gamma, 1 - model.known_pairs.kill_probability.min(initial=1))
+    # Decisions are taken to come no faster, on average, than in the log or in any of its pairs.
+    of_fastest_pair = 1 - model.known_pairs.kill_probability.min(initial=1)
+    discount = max(decision_discount(data, model.gamma), of_fastest_pair)
     gain = max(highest, 0.0)  # a cost can be put off, or be over almost at once
     reward = 0.0
     value = 0.0

@@ -149,3 +149,16 @@ def test_values_need_the_range_of_rewards():
     with pytest.raises(SojournError, match="outside the reward range"):
         monte_carlo(data, 0.9, (0, 1))
     assert np.isinf(monte_carlo(data, 1, (0, 2)).q_interval()[1][0]).all()
+
+
+@pytest.mark.parametrize("column", ["reward", "end_reward"])
+def test_the_interval_for_q_is_the_same_in_days_and_in_years(column):
+    rng = np.random.default_rng(0)
+    days = rng.integers(30, 400, 200)
+    frame = pd.DataFrame({"state": "A", "option": "go", "next_state": "A", column: rng.random(200)})
+
+    def interval(unit):
+        log = estimators.read_log(frame.assign(duration=days / unit))
+        return np.ravel(estimators.monte_carlo(log, 0.9 ** (unit / 365), (0, 1)).q_interval())
+
+    assert interval(unit=1) == pytest.approx(interval(unit=365), rel=1e-6)
