@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NoReturn, TextIO
+from typing import Literal, NoReturn, TextIO
 
 import click
 
@@ -85,20 +85,37 @@ def run_command(
 
 @commands.command("estimate")
 @click.argument("log", metavar="LOG.csv")
-@click.option("--gamma", type=float, required=True, help="The discount for one unit of duration.")
 @click.option("--out", type=_FOLDER, required=True, help="The folder for the CSV files and report.")
 @click.option("--terminal", multiple=True, metavar="LABEL", help="A state that ends the episode.")
+@click.option("--horizon", type=float, help="Count rewards up to this time since the start.")
+@click.option("--unit", metavar="NAME", help="The log's unit of time, such as days.")
+@click.option("--gamma", type=float, help="The discount factor for one unit of time.")
+@click.option("--discount", type=float, help="A rate such as 0.03, in place of --gamma.")
+@click.option("--per", type=float, help="The time that the rate is for, such as 365.25.")
+@click.option(
+    "--regime",
+    "regime_texts",
+    multiple=True,
+    metavar="NAME=STATE:OPTION,...",
+    help="A regime to compare; also NAME=OPTION, or OPTION. By default, each option.",
+)
+@click.option("--regimes", "regime_file", metavar="FILE.toml", help="Regimes, from a file.")
+@click.option(
+    "--method",
+    type=click.Choice(["model", "weighted"]),
+    help="By default, weighted where enough episodes follow a regime.",
+)
 @click.option(
     "--reward-range",
     type=(float, float),
     metavar="LOW HIGH",
-    help="What the reward columns could hold; allows intervals on values.",
+    help="What the reward columns could hold. By default, the range seen.",
 )
 @click.option(
     "--value-range",
     type=(float, float),
     metavar="LOW HIGH",
-    help="What a whole future could be worth, if you know; narrows them.",
+    help="What a whole future could be worth, if you know.",
 )
 @click.option(
     "--column", "columns", multiple=True, metavar="OURS=YOURS", help="Your name for a column."
@@ -111,9 +128,16 @@ def run_command(
 @click.option("--encoding", help="Such as cp1251. Needed only if neither Unicode nor Western.")
 def estimate_command(
     log: str,
-    gamma: float,
     out: Path,
     terminal: tuple[str, ...],
+    horizon: float | None,
+    unit: str | None,
+    gamma: float | None,
+    discount: float | None,
+    per: float | None,
+    regime_texts: tuple[str, ...],
+    regime_file: str | None,
+    method: Literal["model", "weighted"] | None,
     reward_range: tuple[float, float] | None,
     value_range: tuple[float, float] | None,
     columns: tuple[str, ...],
@@ -124,8 +148,9 @@ def estimate_command(
     sheet: str | None,
     encoding: str | None,
 ) -> None:
-    """Estimate option models and values from a log: a CSV file or a workbook."""
-    from ..experiments.reporting.log_report import estimate
+    """Compare regimes, and recommend one, from a log: a CSV file or a workbook."""
+    from ..experiments.reporting.logs.estimate import estimate
+    from .regime_files import named_regimes
 
     column_names: dict[str, str | None] = {}
     for column in columns:
@@ -142,6 +167,12 @@ def estimate_command(
             min_count=min_count,
             unknown=unknown,
             verbose=True,
+            horizon=horizon,
+            regimes=named_regimes(regime_texts, regime_file),
+            unit=unit,
+            discount=discount,
+            per=per,
+            method=method,
             columns=column_names,
             terminal=terminal,
             decimal=decimal,

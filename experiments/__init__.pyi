@@ -1,5 +1,5 @@
 from . import plots as plots
-from .reporting.log_report import estimate as estimate
+from .reporting.logs.estimate import estimate as estimate
 from .reporting.report import Findings as Findings
 from .running.runner import StudyFailed as StudyFailed
 from .running.runner import run as run

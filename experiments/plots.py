@@ -1,6 +1,6 @@
 """Plots that draw on a Matplotlib `ax`. Colours are those of Okabe and Ito, or uniform maps."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Literal, TypedDict, Unpack
 
 import gymnasium as gym
@@ -300,7 +300,9 @@ def policy_map(ax: Axes, env: gym.Env, options: Sequence[Option], policy: ArrayL
     return ax
 
 
-def duration_law(ax: Axes, outcomes: pd.DataFrame, most: int = 6) -> Axes:
+def duration_law(
+    ax: Axes, outcomes: pd.DataFrame, most: int = 6, colours: Mapping[Hashable, str] | None = None
+) -> Axes:
     """The probability of having ended in each next state by each duration, for one pair.
 
     Parameters
@@ -310,6 +312,8 @@ def duration_law(ax: Axes, outcomes: pd.DataFrame, most: int = 6) -> Axes:
         With the columns `next_state`, `duration` and `probability`, as `planners.outcomes` gives.
     most : int
         How many next states to draw. They are the likeliest.
+    colours : mapping, optional
+        The colour of each next state, so that it is the same in several plots.
 
     Returns
     -------
@@ -326,7 +330,7 @@ def duration_law(ax: Axes, outcomes: pd.DataFrame, most: int = 6) -> Axes:
             [0, *cumulative.iloc[kept], cumulative.iloc[-1]],
             where="post",
             label=plain(state, 28),
-            color=colour(index),
+            color=colour(index) if colours is None else colours[state],
             linestyle=dashes(index),
         )
     if len(ended):

@@ -52,7 +52,7 @@ def curve_frame(name: Hashable, valuation: Valuation, level: float) -> pd.DataFr
     total = np.maximum(in_state.sum(axis=1), _NEGLIGIBLE)
     probability = in_state / total[:, None]
 
-    at_risk = _at_risk(valuation.weighted or Weighted(valuation.model), grid)
+    at_risk = numbers_at_risk(valuation.weighted or Weighted(valuation.model), grid)
     n = np.full(grid.n_points, valuation.estimate.effective_n)
     if valuation.weighted is not None or records.timeline.is_first.all():
         live_share = occupation.live.sum(axis=1) / total
@@ -152,7 +152,7 @@ def _modelled_occupation(model: Modelled, grid: TimeGrid) -> _Occupation:
     return _Occupation(live, ended)
 
 
-def _at_risk(weighted: Weighted, grid: TimeGrid) -> _AtRisk:
+def numbers_at_risk(weighted: Weighted, grid: TimeGrid) -> _AtRisk:
     followers = weighted.followers
     is_first = weighted.records.timeline.is_first[followers.run]
     enters = np.where(is_first, 0, _first_point_after(grid, followers.start))

@@ -34,8 +34,13 @@ class Decision(NamedTuple):
     unfinished: np.ndarray
 
 
-def decide(question: Question, min_count: int, level: float) -> Decision:
-    """Take the best option with `min_count` runs or a clear lead, unless another could win."""
+def decide(
+    question: Question, min_count: int, level: float, rival_runs: int = RIVAL_RUNS
+) -> Decision:
+    """Take the best option with `min_count` runs or a clear lead, unless another could win.
+
+    An unfinished option needs `rival_runs` runs to stand in the way.
+    """
     process, records = question.process, question.records
     state = records.pairs.state
     start = start_of(records, question.given_start)
@@ -49,7 +54,7 @@ def decide(question: Question, min_count: int, level: float) -> Decision:
         choice = choose(process, start, eligible)
 
     # Leaving one state out changes what is known of the states before it.
-    counts_as_rival = records.counts >= min(RIVAL_RUNS, min_count)
+    counts_as_rival = records.counts >= min(rival_runs, min_count)
     unfinished = np.zeros(len(state), bool)
     while True:
         unfinished |= counts_as_rival & unfinished_rivals(process, choice)

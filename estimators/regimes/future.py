@@ -31,12 +31,15 @@ class FutureRange(NamedTuple):
     gamma : float
     longest : float
         The time that stands for "for ever" where a finite figure is needed: the longest follow-up.
+    limits : Bounds
+        On any future, where more is known of that than the range of rewards tells.
     """
 
     worst: Side
     best: Side
     gamma: float
     longest: float
+    limits: Bounds = Bounds(-np.inf, np.inf)
 
     def floor(self, time_left: np.ndarray | float) -> np.ndarray:
         return self._worth(self.worst, time_left)
@@ -46,14 +49,18 @@ class FutureRange(NamedTuple):
 
     def between(self, time_left: np.ndarray | float, outlook: float) -> np.ndarray:
         """From the floor at an `outlook` of 0 to the ceiling at 1. It is always finite."""
-        if self.gamma == 1:
-            time_left = np.where(np.isinf(time_left), self.longest, time_left)
-        return (1 - outlook) * self.floor(time_left) + outlook * self.ceiling(time_left)
+        floor = self._finite_worth(self.worst, time_left)
+        ceiling = self._finite_worth(self.best, time_left)
+        return (1 - outlook) * floor + outlook * ceiling
+
+    def _finite_worth(self, side: Side, time_left: np.ndarray | float) -> np.ndarray:
+        worth = self._worth(side, time_left)
+        return np.where(np.isinf(worth), self._worth(side, self.longest), worth)
 
     def _worth(self, side: Side, time_left: np.ndarray | float) -> np.ndarray:
         time = np.maximum(time_left, 0.0)
         accrued = side.rate * discounted_time(np.asarray(time), self.gamma) if side.rate else 0.0
-        return np.where(time > 0, side.once + accrued, 0.0)
+        return np.where(time > 0, np.clip(side.once + accrued, *self.limits), 0.0)
 
 
 class _Kind(NamedTuple):
@@ -65,7 +72,11 @@ class _Kind(NamedTuple):
 
 
 def future_range(
-    data: Rollouts, gamma: float, longest: float, reward_range: ArrayLike | None
+    data: Rollouts,
+    gamma: float,
+    longest: float,
+    reward_range: ArrayLike | None,
+    value_range: ArrayLike | None = None,
 ) -> FutureRange:
     stated = optional_range("reward_range", reward_range)
     if stated is not None:
@@ -94,7 +105,9 @@ def future_range(
                     rate += furthest / time_between
         return Side(once, rate)
 
-    return FutureRange(worst=side(-1), best=side(+1), gamma=gamma, longest=longest)
+    low, high = optional_range("value_range", value_range) or (-np.inf, np.inf)
+    limits = Bounds(min(low, 0.0), max(high, 0.0))
+    return FutureRange(worst=side(-1), best=side(+1), gamma=gamma, longest=longest, limits=limits)
 
 
 def _kinds(data: Rollouts) -> list[_Kind]:

@@ -93,7 +93,7 @@ class Question:
             models.append(self.modelled(policy_taking(rows, self.records)))
             if not models[-1].is_open:
                 return
-        self._refuse_dead_ends(models[0])
+        self.refuse_dead_ends(models[0])
         supported = max(model.supported_horizon for model in models)
         if np.isinf(self.horizon):
             raise SojournError(
@@ -102,7 +102,7 @@ class Question:
             )
         raise _past_follow_up(self.horizon, supported)
 
-    def _refuse_dead_ends(self, model: Modelled) -> None:
+    def refuse_dead_ends(self, model: Modelled) -> None:
         unresolved = model.unresolved
         reached = np.bincount(unresolved.state, unresolved.probability, self.records.n_states)
         dead_ends = (reached > 0) & (self.records.state_counts == 0)
@@ -131,6 +131,7 @@ def question_of(
     start: StartStates | None,
     reward_range: ArrayLike | None,
     unknown: float | None,
+    value_range: ArrayLike | None = None,
 ) -> Question:
     """Check the arguments that `compare` and `recommend` share, and fit the process."""
     data, gamma = check_rollouts(data), check_gamma(gamma)
@@ -144,7 +145,7 @@ def question_of(
         )
     setting = Setting(
         horizon=np.inf if horizon is None else _check_horizon(horizon),
-        future=future_range(data, gamma, records.follow_up, reward_range),
+        future=future_range(data, gamma, records.follow_up, reward_range, value_range),
         unknown=None if unknown is None else check_number("unknown", unknown),
     )
     if method != "model" and np.isfinite(setting.horizon):

@@ -38,12 +38,15 @@ class Findings:
         Each table, by its caption.
     notes : tuple of str
         Cautions for the reader.
+    chapters : dict of str to Findings
+        Further parts of the page, by heading. The command line does not print them.
     """
 
     summary: str
     figures: dict[str, tuple[Figure, str]] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    chapters: dict[str, "Findings"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,13 @@ class _Table:
 
 @dataclass(frozen=True)
 class _Section:
-    """One case, as `report.html` takes it."""
+    """One case or chapter, as `report.html` takes it."""
 
     heading: str
     findings: Findings
     images: list[_Image]
     tables: list[_Table]
+    is_chapter: bool
 
 
 def report_files(title: str, cases: Mapping[str, Findings], settings: str) -> dict[str, bytes]:
@@ -76,17 +80,19 @@ def report_files(title: str, cases: Mapping[str, Findings], settings: str) -> di
     missing_characters: set[int] = set()
     for number, (heading, findings) in enumerate(cases.items(), 1):
         suffix = f"-{number}.png" if len(cases) > 1 else ".png"
-        images = []
-        for name, (figure, caption) in findings.figures.items():
-            drawn = picture(figure)
-            missing_characters |= drawn.missing
-            files[name + suffix] = drawn.png
-            images.append(_Image(base64.b64encode(drawn.png).decode(), caption))
-        tables = [
-            _Table(_cells_as_text(table.head(_ROWS_ON_PAGE)), len(table), caption)
-            for caption, table in findings.tables.items()
-        ]
-        sections.append(_Section(heading, findings, images, tables))
+        for part_heading, part in [(heading, findings), *findings.chapters.items()]:
+            images = []
+            for name, (figure, caption) in part.figures.items():
+                drawn = picture(figure)
+                missing_characters |= drawn.missing
+                files[name + suffix] = drawn.png
+                images.append(_Image(base64.b64encode(drawn.png).decode(), caption))
+            tables = [
+                _Table(_cells_as_text(table.head(_ROWS_ON_PAGE)), len(table), caption)
+                for caption, table in part.tables.items()
+            ]
+            is_chapter = part is not findings
+            sections.append(_Section(part_heading, part, images, tables, is_chapter))
     page = _template().render(
         title=title,
         sections=sections,
@@ -108,7 +114,7 @@ def as_text(cases: Mapping[str, Findings]) -> str:
     """Each case's summary, first table and notes, for a terminal."""
     blocks = []
     for heading, findings in cases.items():
-        blocks.append(f"{heading}\n{findings.summary}" if heading else findings.summary)
+        blocks.append(f"{heading}\n{findings.summary}".strip())
         if findings.tables:
             first_table = next(iter(findings.tables.values()))
             blocks.append(text_table(first_table, _ROWS_IN_TERMINAL))

@@ -62,13 +62,3 @@ def test_the_tables_are_there_when_asked_for():
     assert np.array_equal(found.counts, np.eye(50))
     assert np.diag(found.unresolved).tolist() == [0] * 49 + [1]
     assert np.isnan(found.unresolved[found.counts == 0]).all()
-
-
-def test_the_report_counts_and_lists_the_pairs_that_were_never_seen(tmp_path, capsys):
-    runs = pd.DataFrame({"state": ["a", "b", "b"], "option": ["wait", "wait", "treat"]})
-    log = runs.assign(next_state="dead", duration=1, reward=1.0)
-    experiments.estimate(log, 0.9, tmp_path, terminal="dead", min_count=1, verbose=True)
-    assert "and 1 were never seen" in capsys.readouterr().out
-    too_little = (tmp_path / "report.html").read_text("utf-8").split("Pairs with too little")[-1]
-    assert "treat" in too_little
-    assert "wait" not in too_little.split("</table>")[0]

@@ -56,11 +56,12 @@ def test_the_leukaemia_trial_never_names_the_control_arm(min_count, tmp_path, ca
     values = experiments.estimate(
         log, 1, tmp_path, terminal="relapse", min_count=min_count, verbose=True
     )
-    assert best_options(values) == []
+    assert best_options(values) == ["6-MP"]  # what was seen of it already has a clear lead
     assert values["q"].tolist() == pytest.approx([np.nan, 8.666667], nan_ok=True)
     assert values["v"].isna().all()
     # The area under 6-MP's Kaplan-Meier curve, over its 35 weeks of follow-up, is 23.29 weeks.
-    why = "6-MP could be the best, but 45% .* worth 23.29, against 8.667"
+    assert 8.67 < values["q_low"][0] < 23.29 and values["q_high"][0] == np.inf
+    why = "6-MP adds at least .* too short to value 6-MP: the data support a horizon of at most 35 "
     assert re.search(why, capsys.readouterr().out)
     assert "These columns were not read: pair." in (tmp_path / "report.html").read_text("utf-8")
 
@@ -89,9 +90,9 @@ def test_survivors_are_not_given_the_value_of_a_state_that_no_run_leaves():
     survivors = arm("watch", rng.exponential(3000, 100), 2000, state="well")
     ranges = {"reward_range": (0, 1), "value_range": (0, 10_000)}
     values = estimate(first_line, survivors, unknown=0, **ranges)
-    assert values["q"].isna().all() and best_options(values) == []
+    assert values["q"].isna().all() and not values["clear"].any()
     assert (values["q_low"] > 1000).all()
-    assert "what follows depends" in values.attrs["undecided"]["ill"]
+    assert (values["q_high"] < 10_000).all()  # half have died, so `value_range` bounds the rest
     model = fitted(first_line, survivors)
     with pytest.raises(SojournError, match="'watch' could be the best in state 'well'"):
         planners.solve(model, unknown=0)
@@ -111,15 +112,33 @@ def test_one_exceptional_patient_is_not_recommended():
     arms = arm("a", np.full(40, 2.0)), arm("b", np.full(40, 1.0))
     values = estimate(*arms, arm("single", [50.0]), reward_range=(0, 1), gamma=0.99)
     assert best_options(values) == ["a"]
-    assert values["v"].tolist() == pytest.approx([1.99] * 3)
+    assert values["v"].tolist() == pytest.approx([(1 - 0.99**2) / -np.log(0.99)] * 3)
     assert values["q"].between(values["q_low"], values["q_high"]).all()
     assert best_options(estimate(*arms, arm("single", [50.0]), min_count=1)) == ["single"]
 
 
-def test_a_small_arm_that_leads_keeps_the_others_from_being_named():
-    values = estimate(arm("large", np.full(40, 2.0)), arm("small", np.full(29, 9.0)))
-    assert best_options(values) == []
-    assert values.attrs["undecided"] == {"ill": "small could be the best, but has only 29 runs"}
+def test_a_small_arm_that_leads_keeps_the_others_from_being_called_winners():
+    large = arm("large", np.full(40, 2.0))
+    assert best_options(estimate(large, arm("small", np.full(29, 9.0)))) == ["small"]
+    assert not estimate(large, arm("small", [0.5, 9.0] * 2))["clear"].any()
+
+
+def test_a_few_survivors_in_a_later_state_keep_the_way_to_it_open():
+    """B leads to remission, where the nine who were watched all outlived the study."""
+    values = estimate(
+        arm("A", np.full(40, 5.0)),
+        arm("B", np.full(40, 1.0), to="remission"),
+        arm("operate", np.full(31, 1.0), state="remission"),
+        arm("watch", np.full(9, 999.0), 500, state="remission"),
+        reward_range=(0, 1),
+    )
+    assert not {"A", "operate"} & set(best_options(values))
+    assert values.set_index("option")["q_high"]["B"] == np.inf
+
+
+def test_one_survivor_who_could_outweigh_the_rest_keeps_the_other_arm_from_being_named():
+    values = estimate(arm("A", np.full(200, 6.0)), arm("B", [5.0] * 199 + [999.0], 100))
+    assert "A" not in best_options(values)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +157,7 @@ def test_only_a_rival_that_could_win_stands_in_the_way(gamma, known, unfinished,
         arm("known", np.full(40, 2.0), **known),
         arm("unfinished", [3.0, 99.0] * 20, 5, **unfinished),
     )
-    assert best_options(estimate(*arms, gamma=gamma)) == ([] if can_win else ["known"])
+    assert ("known" in best_options(estimate(*arms, gamma=gamma))) == (not can_win)
     model = pickle.loads(pickle.dumps(fitted(*arms, gamma=gamma)))
     if can_win:
         with pytest.raises(SojournError, match="'unfinished' could be the best"):
@@ -149,8 +168,10 @@ def test_only_a_rival_that_could_win_stands_in_the_way(gamma, known, unfinished,
 
 @pytest.mark.parametrize(("n_runs", "refused"), [(9, False), (10, True)])
 def test_it_takes_ten_runs_to_stop_a_planner_but_one_to_stop_a_recommendation(n_runs, refused):
-    arms = arm("known", np.full(40, 2.0)), arm("unfinished", np.full(n_runs, 99.0), 5)
-    assert best_options(estimate(*arms)) == []
+    arms = arm("known", np.full(40, 2.0)), arm("unfinished", np.full(n_runs, 99.0), 1.5)
+    values = estimate(*arms)
+    assert best_options(values) == []
+    assert values.attrs["undecided"]["ill"].startswith("unfinished could be the best")
     if refused:
         with pytest.raises(SojournError, match="could be the best"):
             planners.solve(fitted(*arms))
@@ -163,7 +184,7 @@ def test_an_arm_with_no_events_is_known_once_discounting_has_taken_the_rest():
         arm("known", np.full(40, 2.0)), arm("cure", np.full(40, 999.0), 200), gamma=0.9
     )
     assert best_options(values) == ["cure"]
-    assert values["q"].max() == pytest.approx(10)
+    assert values["q"].max() == pytest.approx(1 / -np.log(0.9))
 
 
 def test_a_stated_distribution_that_stops_short_is_refused():

@@ -55,13 +55,15 @@ def results_in(folder):
 
 
 def store_other_values(factor):
-    """Make it seem that the values were found to be `factor` times what they are."""
-    values = pd.read_csv("estimate/values.csv")
+    """Make it seem that the release found `factor` times the values that are found now."""
+    values = experiments.estimate("log.csv", 0.9, terminal="well", reward_range=(0, 1))
+    values = values[pd.read_csv("estimate/values.csv").columns]
     content = values.assign(q=factor * values["q"]).to_csv(index=False).encode()
     Path("estimate/values.csv").write_bytes(content)
     digests = manifest_of("estimate")["files"]
     digests["values.csv"] = [hashlib.sha256(content).hexdigest()]
     change_manifest("estimate", files=digests)
+    return values
 
 
 @pytest.mark.parametrize("folder", ["out", "study", "estimate"])
@@ -75,6 +77,7 @@ def test_the_stored_files_are_as_they_were_written(folder):
 
 @pytest.mark.parametrize("folder", COMMANDS)
 def test_a_finished_folder_opens_under_any_versions_and_is_unchanged(folder, capsys):
+    store_other_values(1)
     versions = dict.fromkeys(manifest_of(folder)["versions"], "0.0")
     change_manifest(folder, versions=versions)
     stored = results_in(folder)
@@ -110,7 +113,7 @@ def test_other_last_digits_are_kept_without_a_word():
 
 
 def test_a_wrong_result_is_kept_but_not_passed_off_as_current(capsys):
-    store_other_values(1.001)
+    current = store_other_values(1.001)
     stored = results_in("estimate")
     assert rerun("estimate") == 0
     printed = capsys.readouterr()
@@ -119,7 +122,14 @@ def test_a_wrong_result_is_kept_but_not_passed_off_as_current(capsys):
 
     with pytest.warns(OutdatedResults, match="values.csv"):
         values = estimate_again()
-    assert values["q"].tolist() == pytest.approx([0.6969873169, 0.6656002217])
+    assert values["q"].tolist() == current["q"].tolist()
+    assert results_in("estimate") == stored
+
+
+def test_values_that_were_scored_on_the_data_that_chose_are_kept_and_called_outdated(capsys):
+    stored = results_in("estimate")
+    assert rerun("estimate") == 0
+    assert "finds other results than its values.csv." in capsys.readouterr().err
     assert results_in("estimate") == stored
 
 

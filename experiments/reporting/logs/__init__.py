@@ -1,0 +1,1 @@
+"""`estimate`: from a log to a comparison of regimes, a recommendation and a report."""

@@ -1,0 +1,195 @@
+"""The report on a log, chapter by chapter."""
+
+import numpy as np
+import pandas as pd
+
+from ....core.trajectories import Rollouts
+from ....estimators import AssumptionCheck
+from ..report import Findings, as_text
+from . import tables
+from .analysis import Analysis
+from .curves import REGIMES_DRAWN, overlay_figure, state_figure
+from .figures import difference_figure, duration_figure, value_figure
+from .headline import headline
+from .values import recommendation_frame
+from .wording import Wording, counted, told
+
+CAUSAL_WARNING = (
+    "A log supports causal claims only if nothing unrecorded drove the choice of options."
+)
+_TESTS_LISTED = 10
+_DIFFERENCES = "Differences"
+_REGIMES = "What each regime is worth"
+_RECOMMENDATION = "The recommendation"
+_EVIDENCE = "The data behind the figures"
+_CAUTIONS = "Cautions"
+
+
+def log_findings(
+    data: Rollouts,
+    analysis: Analysis,
+    values: pd.DataFrame,
+    check: AssumptionCheck,
+    wording: Wording,
+) -> Findings:
+    """The findings from a log, its analysis, its `value_table` and the check of its assumption."""
+    choices = recommendation_frame(analysis)
+    chapters = {}
+    if analysis.has_rewards:
+        chapters[_DIFFERENCES] = _differences(analysis, wording)
+    chapters[_REGIMES] = _regimes(analysis, wording)
+    if analysis.has_rewards:
+        chapters[_RECOMMENDATION] = _recommendation(analysis, choices, values, wording)
+    chapters[_EVIDENCE] = _evidence(analysis, values, wording)
+    chapters[_CAUTIONS] = _cautions(data, analysis, check)
+    return Findings(headline(analysis, choices, wording), chapters=chapters)
+
+
+def terminal_text(findings: Findings) -> str:
+    """The opening, the main tables and every note."""
+    chapters = findings.chapters
+    parts = {"": Findings(findings.summary)}
+    for heading in (_REGIMES, _RECOMMENDATION):
+        if heading in chapters:
+            parts[heading] = Findings("", tables=chapters[heading].tables)
+    notes = tuple(note for chapter in chapters.values() for note in chapter.notes)
+    parts[_EVIDENCE] = Findings(chapters[_EVIDENCE].summary, notes=notes)
+    return as_text(parts)
+
+
+def _differences(analysis: Analysis, wording: Wording) -> Findings:
+    summary = f"Each {wording.interval_name} is for one difference."
+    if len(analysis.pairs) > 1:
+        summary += (
+            f" A difference is called clear only if it stands when all {len(analysis.pairs)} "
+            "comparisons between the regimes are allowed for, so an interval can miss 0 and still "
+            "not be clear."
+        )
+    summary += " The comparisons with observed practice are allowed for apart."
+    caption = "A black line is a clear difference."
+    contrasts = analysis.contrasts
+    if contrasts["difference"].isna().any():
+        caption += " A dashed one is left open by follow-up, and has only an interval."
+    if (contrasts["timing_high"] > contrasts["timing_low"]).any():
+        caption += (
+            " The orange bar is the part of an interval that comes from not knowing when a state "
+            "changed between two visits. More frequent visits would shrink it; more patients would "
+            "not."
+        )
+    return Findings(
+        summary,
+        figures={"differences": (difference_figure(analysis, wording), caption)},
+        tables={
+            f"Differences in {wording.axis_label}.": tables.difference_table(analysis, wording)
+        },
+    )
+
+
+def _regimes(analysis: Analysis, wording: Wording) -> Findings:
+    summary = f"Values are in {wording.axis_label}."
+    if wording.discounting:
+        summary += f" The future is discounted {wording.discounting}."
+    summary += " Observed practice takes the options as often as the log did."
+
+    figures = {}
+    curves = analysis.curves
+    if curves is None:
+        summary += " For curves over time, give a horizon."
+    else:
+        caption = (
+            f"Each band is a {wording.interval_name} at one time. Those at risk are still under "
+            "observation, and have followed the regime so far. A curve stops where follow-up does."
+        )
+        if len(analysis.compared) > REGIMES_DRAWN:
+            caption += f" Only the first {REGIMES_DRAWN} regimes are drawn; curves.csv has all."
+        figures["curves"] = overlay_figure(analysis, curves, wording), caption
+        if curves["state"].nunique() > 2:
+            figures["states"] = state_figure(analysis, curves, wording), "Where the time is spent."
+
+    caption = (
+        "A weighted value rests on the episodes that followed the regime. A modelled one joins "
+        "runs from any episodes, so it needs the state to hold all that matters. The effective "
+        "number is how many episodes of equal weight would tell as much."
+    )
+    regime_tables = {caption: tables.regime_table(analysis, wording)}
+    if analysis.compared:
+        regime_tables["The regimes."] = tables.rule_table(analysis)
+    if analysis.left_out:
+        regime_tables["Options that are not compared."] = tables.left_out_table(analysis)
+    return Findings(summary, figures, regime_tables)
+
+
+def _recommendation(
+    analysis: Analysis, choices: pd.DataFrame, values: pd.DataFrame, wording: Wording
+) -> Findings:
+    summary = (
+        f"In each state, the best estimated option among those with {analysis.min_count} runs or a "
+        "clear lead. Unless its lead is clear, another option may be as good or better. The values "
+        "are scored on episodes that had no part in the choice, so choosing does not flatter them."
+    )
+    meaning = "The value of taking an option once, and then following the recommendation"
+    caption = f"{meaning}, in the states with most runs. The recommended option is in black."
+    return Findings(
+        summary,
+        tables={
+            f"Leads are in {wording.measure}.": tables.recommendation_table(choices, wording),
+            f"{meaning}.": tables.option_table(values, wording),
+        },
+        figures={"values": (value_figure(values, wording), caption)},
+    )
+
+
+def _evidence(analysis: Analysis, values: pd.DataFrame, wording: Wording) -> Findings:
+    records = analysis.records
+    summary = f"The log has {counted(len(records.runs), 'run')} of an option"
+    if records.has_episodes:
+        summary += f" in {counted(records.n_episodes, 'episode')}"
+    summary += (
+        f", {records.runs.censored.sum():,} of them censored. The longest follow-up is "
+        f"{wording.time(records.follow_up)}."
+    )
+    n_thin = int((records.counts < analysis.min_count).sum())
+    if n_thin:
+        summary += (
+            f" Of the {counted(len(values), 'pair')} of a state and an option that occur, "
+            f"{n_thin:,} {'has' if n_thin == 1 else 'have'} under {analysis.min_count} runs."
+        )
+    caption = "When and where the commonest runs end, corrected for censoring (Aalen-Johansen)."
+    table_caption = "Durations and the share unfinished are corrected for censoring."
+    return Findings(
+        summary,
+        figures={"durations": (duration_figure(records, values, wording), caption)},
+        tables={table_caption: tables.evidence_table(analysis, values, wording)},
+    )
+
+
+def _cautions(data: Rollouts, analysis: Analysis, check: AssumptionCheck) -> Findings:
+    records = analysis.records
+    notes = [CAUSAL_WARNING]
+    has_sequences = records.runs.goes_on.any()
+    if has_sequences:
+        notes.append(str(check))
+    if has_sequences and not len(data.runs.episode):
+        notes.append(
+            "The log has no episode column, so nothing shows where a patient starts. The values of "
+            "regimes are averages over the states in which runs start."
+        )
+    entered = np.unique(records.runs.next_state[records.runs.goes_on])
+    dead_ends = entered[records.state_counts[entered] == 0].tolist()
+    if dead_ends and analysis.question.process.setting.unknown is None:
+        labels = [records.state_labels[state] for state in dead_ends]
+        notes.append(
+            f"No run leaves state {told(labels, 'or')}, so what follows it is left open. If it "
+            "ends the episode, name it with --terminal."
+        )
+    if data.unread_columns:
+        notes.append(f"These columns were not read: {', '.join(map(str, data.unread_columns))}.")
+    if not data.logged_rewards:
+        notes.append(
+            "The log has no reward, end_reward or reward_rate column, so every reward is 0."
+        )
+    test_tables = {}
+    if len(check.tests):
+        test_tables["The semi-Markov check, pooled over pairs."] = check.pooled
+        test_tables["Its strongest single results."] = check.tests.head(_TESTS_LISTED)
+    return Findings("What these results rest on.", tables=test_tables, notes=tuple(notes))
