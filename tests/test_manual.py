@@ -1,6 +1,7 @@
 """The manual and the examples run, and say what is there."""
 
 import inspect
+import math
 import re
 import runpy
 import sys
@@ -111,6 +112,43 @@ def test_a_spreadsheet_of_visits(tmp_path, monkeypatch):
     flaring = values[values["state"] == "flaring"].set_index("option")
     assert flaring.loc["treat", "q_low"] > flaring.loc["watch", "q_high"]
     assert (tmp_path / "report.html").exists()
+
+
+def regimes_of(example, folder, monkeypatch):
+    run_script(ROOT / "examples" / example, monkeypatch, folder)
+    return pd.read_csv(folder / "regimes.csv", index_col="regime")
+
+
+def test_the_illness_death_model_gives_the_restricted_means_of_the_trial(
+    tmp_path, monkeypatch, capsys
+):
+    regimes = regimes_of("colon_trial.py", tmp_path, monkeypatch)
+    from_r = {"Obs": 1339.074591, "Lev": 1322.945652, "Lev+5FU": 1450.514494}
+    assert regimes["value"][list(from_r)].to_dict() == pytest.approx(from_r, rel=0.003)
+    opening = capsys.readouterr().out.splitlines()[0]
+    assert opening.startswith("Over 5 years, Lev+5FU adds 128 days of life against Lev")
+    assert "Nobody in the log changed options" in opening
+    assert "this log shows that it does" in opening
+
+
+def test_the_two_stage_trial_finds_the_regime_that_starts_with_fewer_responses(
+    tmp_path, monkeypatch
+):
+    regimes = regimes_of("two_stage_trial.py", tmp_path, monkeypatch)
+
+    def months_alive(mean):  # in the 57 that follow induction
+        return mean * (1 - math.exp(-57 / mean))
+
+    truths = {
+        "A then C": 3 + 0.5 * months_alive(40) + 0.5 * months_alive(12),
+        "A then D": 3 + 0.5 * months_alive(40) + 0.5 * months_alive(8),
+        "B then C": 3 + 0.4 * months_alive(40) + 0.6 * months_alive(12),
+        "B then D": 3 + 0.4 * months_alive(40) + 0.6 * months_alive(30),
+    }
+    for name, truth in truths.items():
+        assert regimes["low"][name] < truth < regimes["high"][name]
+    chosen = pd.read_csv(tmp_path / "recommendation.csv", index_col="state")["option"]
+    assert chosen[["untreated", "no response to B"]].tolist() == ["B", "D"]
 
 
 def test_the_trial(tmp_path, monkeypatch):

@@ -28,7 +28,7 @@ class _Occupation(NamedTuple):
     ended: np.ndarray
 
 
-class _AtRisk(NamedTuple):
+class AtRisk(NamedTuple):
     """[T]: the followers who are live just before each point."""
 
     n_followers: np.ndarray
@@ -152,7 +152,7 @@ def _modelled_occupation(model: Modelled, grid: TimeGrid) -> _Occupation:
     return _Occupation(live, ended)
 
 
-def numbers_at_risk(weighted: Weighted, grid: TimeGrid) -> _AtRisk:
+def numbers_at_risk(weighted: Weighted, grid: TimeGrid) -> AtRisk:
     followers = weighted.followers
     is_first = weighted.records.timeline.is_first[followers.run]
     enters = np.where(is_first, 0, _first_point_after(grid, followers.start))
@@ -165,7 +165,7 @@ def numbers_at_risk(weighted: Weighted, grid: TimeGrid) -> _AtRisk:
 
     count = total(np.ones(len(enters))).round().astype(np.int64)
     kish = total(followers.weight) ** 2 / np.maximum(total(followers.weight**2), _NEGLIGIBLE)
-    return _AtRisk(count, effective_n=np.minimum(kish, count))
+    return AtRisk(count, effective_n=np.minimum(kish, count))
 
 
 def _wilson(probability: np.ndarray, n: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:

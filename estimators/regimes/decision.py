@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.pair_models import RIVAL_RUNS
+from ...core.pair_models import MAX_UNRESOLVED, RIVAL_RUNS
 from .choosing import Choice, best_rows, choose, unfinished_rivals
 from .estimate import joint_level
 from .leads import OptionValues, leads_every_rival, n_comparisons, uncertain_values
@@ -35,11 +35,12 @@ class Decision(NamedTuple):
 
 
 def decide(
-    question: Question, min_count: int, level: float, rival_runs: int = RIVAL_RUNS
+    question: Question, min_count: int, level: float, heed_few_runs: bool = False
 ) -> Decision:
     """Take the best option with `min_count` runs or a clear lead, unless another could win.
 
-    An unfinished option needs `rival_runs` runs to stand in the way.
+    With `heed_few_runs`, an option whose own runs were cut stands in the way however few they are,
+    unless they are a negligible share of its state's.
     """
     process, records = question.process, question.records
     state = records.pairs.state
@@ -54,7 +55,11 @@ def decide(
         choice = choose(process, start, eligible)
 
     # Leaving one state out changes what is known of the states before it.
-    counts_as_rival = records.counts >= min(rival_runs, min_count)
+    counts_as_rival = records.counts >= min(RIVAL_RUNS, min_count)
+    if heed_few_runs:
+        cut = survivors(records).pair
+        share_of_state = records.counts[cut] / records.state_counts[state[cut]]
+        counts_as_rival[cut] |= share_of_state > MAX_UNRESOLVED
     unfinished = np.zeros(len(state), bool)
     while True:
         unfinished |= counts_as_rival & unfinished_rivals(process, choice)

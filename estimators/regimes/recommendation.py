@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from ..._util.labels import as_index, labelled
 from ..._util.validation import check_count
-from ...core.pair_models import RIVAL_RUNS
 from ...core.regime import ChosenRegime
 from ...core.trajectories import Rollouts
 from .comparison import check_level
@@ -109,13 +108,13 @@ def recommend(
 
 
 def recommendation_for(
-    question: Question, min_count: int, level: float, seed: int, rival_runs: int = RIVAL_RUNS
+    question: Question, min_count: int, level: float, seed: int, heed_few_runs: bool = False
 ) -> Recommendation:
     """What `recommend` does, for a question that is already put."""
     records = question.records
     min_count = check_count("min_count", min_count)
     seed = check_count("seed", seed, high=2**128)
-    decision = decide(question, min_count, level, rival_runs)
+    decision = decide(question, min_count, level, heed_few_runs)
     rows = decision.choice.rows
     policy = policy_taking(rows, records)
     in_sample = question.value(policy)

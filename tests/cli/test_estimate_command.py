@@ -60,3 +60,58 @@ def test_an_end_state_that_is_not_named_is_one_message(log, tmp_path, capsys):
 def test_list(capsys):
     assert sojourn("list") == 0
     assert {"duration-error", "sojourn/Dosing-v0"} <= set(capsys.readouterr().out.split())
+
+
+def test_regimes_come_from_flags_and_from_a_file_and_their_names_stay_text(log, tmp_path):
+    file = tmp_path / "regimes.toml"
+    file.write_text('"=SUM(1)" = "@go"\n["<b>$x^$"]\n"=1+1" = "_stay"\n"007" = "_stay"\n', "utf-8")
+    flags = "--regime", "_stay", "--regime", "mixed=007:@go, =1+1:_stay"
+    assert (
+        sojourn(*log, "--terminal=dead", "--horizon=3", "--unit=$<i>^$", "--regimes", file, *flags)
+        == 0
+    )
+    values = pd.read_csv(tmp_path / "out/regimes.csv", index_col="regime")["value"]
+    # Going is worth 0.5², and the log goes half of the time in each of four states.
+    assert values.to_dict() == pytest.approx(
+        {
+            "'=SUM(1)": 0.25,
+            "<b>$x^$": 0.0625,
+            "_stay": 0,
+            "mixed": 0.125,
+            "observed practice": 0.125,
+            "recommendation": 0.25,
+        }
+    )
+    for name in ("contrasts", "recommendation", "curves"):
+        cells = pd.read_csv(tmp_path / f"out/{name}.csv", dtype=str).stack().dropna()
+        assert cells.str.startswith("'=").any() and not cells.str.match("[=@]").any()
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    assert "<b>" not in page and "<i>" not in page
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "--horizon, --discount or --gamma"),
+        ("--gamma 1 --discount 0.03", "not both"),
+        ("--gamma 1 --per 365", "--per is the time that --discount is for"),
+        ("--discount 3", "such as 0.03 for 3%"),
+        ("--discount 0.03 --per 0", "per must be above 0"),
+        ("--horizon 0", "horizon must be above 0"),
+        ("--horizon 3 --regime a=007:", "--regime takes OPTION"),
+        ("--horizon 3 --regime a=007:@go,007:_stay", "names state '007' twice"),
+        ("--horizon 3 --regime a=@go --regime a=_stay", "two regimes are named 'a'"),
+        ("--horizon 3 --regime a=go", "regime 'a': unknown option 'go'; did you mean '@go'?"),
+        ("--horizon 3 --regime a=07:@go", "regime 'a': unknown state '07'"),
+        ("--horizon 3 --regimes empty.toml", "names no regime"),
+        ("--horizon 3 --regimes nested.toml", "regime 'a', state 'b' must name one option"),
+    ],
+)
+def test_bad_settings_are_one_message(flags, message, log, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty.toml").touch()
+    (tmp_path / "nested.toml").write_text("a.b.c = 'd'")
+    reading = "log.csv --column option=arm --terminal dead --out out"
+    assert sojourn("estimate", *reading.split(), *flags.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

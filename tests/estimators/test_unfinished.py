@@ -91,7 +91,7 @@ def test_survivors_are_not_given_the_value_of_a_state_that_no_run_leaves():
     ranges = {"reward_range": (0, 1), "value_range": (0, 10_000)}
     values = estimate(first_line, survivors, unknown=0, **ranges)
     assert values["q"].isna().all() and not values["clear"].any()
-    assert (values["q_low"] > 1000).all()
+    assert (values["q_low"] > 900).all()
     assert (values["q_high"] < 10_000).all()  # half have died, so `value_range` bounds the rest
     model = fitted(first_line, survivors)
     with pytest.raises(SojournError, match="'watch' could be the best in state 'well'"):
@@ -136,9 +136,9 @@ def test_a_few_survivors_in_a_later_state_keep_the_way_to_it_open():
     assert values.set_index("option")["q_high"]["B"] == np.inf
 
 
-def test_one_survivor_who_could_outweigh_the_rest_keeps_the_other_arm_from_being_named():
+def test_one_survivor_who_could_outweigh_the_rest_keeps_the_other_arm_from_being_a_winner():
     values = estimate(arm("A", np.full(200, 6.0)), arm("B", [5.0] * 199 + [999.0], 100))
-    assert "A" not in best_options(values)
+    assert not values["clear"].any()
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,9 @@ from .wording import option_names
 
 # Each arm costs a pass over the log, and makes every difference harder to call clear.
 _MOST_ARMS = 6
+_RARE = 0.1  # of the runs of the second commonest option
 _MOST_CURVE_ROWS = 100_000  # for one regime
 _FEWEST_CURVE_TIMES = 20
-# A report names no option while a single unfinished run shows that another could be better.
-_RIVAL_RUNS = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,9 +158,7 @@ def analyse(
         left_out=left_out,
         practice=practice,
         practice_name=_unused_name("observed practice", compared),
-        recommendation=recommendation_for(
-            question, min_count, level, seed=0, rival_runs=_RIVAL_RUNS
-        ),
+        recommendation=recommendation_for(question, min_count, level, seed=0, heed_few_runs=True),
         recommendation_name=_unused_name("recommendation", compared),
         level=level,
         min_count=min_count,
@@ -183,7 +180,7 @@ def _arms(
     names = option_names(labels, option_column)
     had_choice = n_options_taken(records)[pairs.state] > 1
     times_chosen = np.bincount(pairs.option, records.counts * had_choice, len(labels))
-    commonest = set(np.argsort(-times_chosen, kind="stable")[:_MOST_ARMS].tolist())
+    commonest = _commonest(times_chosen)
 
     arms: dict[Hashable, Valuation] = {}
     left_out: dict[Hashable, str] = {}
@@ -193,7 +190,7 @@ def _arms(
             left_out[name] = "it was only taken where there was no other option"
         elif option not in commonest:
             left_out[name] = (
-                f"only the {_MOST_ARMS} commonest are compared, unless --regime is given"
+                f"it is not among the {len(commonest)} commonest; name it with --regime"
             )
         else:
             try:
@@ -201,6 +198,14 @@ def _arms(
             except SojournError as error:
                 left_out[name] = str(error).removeprefix(f"regime {name!r}: ")
     return arms, left_out
+
+
+def _commonest(times_chosen: np.ndarray) -> set[int]:
+    """The options that get arms. If there are too many for all to, then no rare one does."""
+    options = np.argsort(-times_chosen, kind="stable")[:_MOST_ARMS]
+    if np.count_nonzero(times_chosen) > _MOST_ARMS:
+        options = options[times_chosen[options] >= _RARE * times_chosen[options[1]]]
+    return set(options.tolist())
 
 
 def _are_alternatives(arms: dict[Hashable, Valuation], pair: tuple[Hashable, Hashable]) -> bool:

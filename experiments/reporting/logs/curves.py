@@ -122,22 +122,18 @@ def state_figure(analysis: Analysis, curves: pd.DataFrame, wording: Wording) -> 
     """For each regime, the probabilities of the states, stacked."""
     names = _drawn(analysis)
     colours = state_colours(analysis.records)
-    # The living are at the bottom, so that the top of their stack is the survival curve.
-    records = analysis.records
-    live = {records.state_labels[state] for state in np.flatnonzero(records.state_counts).tolist()}
-    reached = sorted(curves["state"].drop_duplicates().sort_values(), key=lambda s: s not in live)
-    coloured = [state for state in reached if colours[state] != OTHER_STATES]
-    labels = [plots.plain(state, _LONGEST_LABEL) for state in coloured]
-    layer_colours = [colours[state] for state in coloured]
-    layer_of_state = {state: layer for layer, state in enumerate(coloured)}
-    if len(coloured) < len(reached):
-        labels.append(f"{len(reached) - len(coloured):,} other states")
-        layer_colours.append(OTHER_STATES)
+    layers = _layers(analysis.records, curves, colours)
+    layer_of_state = {state: index for index, layer in enumerate(layers) for state in layer}
+    layer_colours = [colours[layer[0]] for layer in layers]
+    labels = [
+        plots.plain(layer[0], _LONGEST_LABEL) if len(layer) == 1 else f"{len(layer):,} other states"
+        for layer in layers
+    ]
 
     figure, axes = panel_grid(len(names), height=2.9)
     for ax, name in zip(axes, names, strict=True):
         own = _rows_of(curves, name)
-        layer = [layer_of_state.get(state, len(coloured)) for state in own["state"]]
+        layer = [layer_of_state[state] for state in own["state"]]
         point, times = pd.factorize(own["time"])
         stack = np.zeros((len(labels), len(times)))
         np.add.at(stack, (layer, point), own["probability"].to_numpy())
@@ -149,6 +145,20 @@ def state_figure(analysis: Analysis, curves: pd.DataFrame, wording: Wording) -> 
     figure.legend(patches, labels, loc="outside upper center", ncols=_LEGEND_COLUMNS, frameon=False)
     figure.supylabel("share in each state", fontsize=10)
     return figure
+
+
+def _layers(
+    records: Records, curves: pd.DataFrame, colours: dict[Hashable, str]
+) -> list[list[Hashable]]:
+    """The states of each layer. The live ones come first, so their top is the survival curve."""
+    live = {records.state_labels[state] for state in np.flatnonzero(records.state_counts).tolist()}
+    reached = curves["state"].drop_duplicates().sort_values().tolist()
+    layers: list[list[Hashable]] = []
+    for is_live in (True, False):
+        states = [state for state in reached if (state in live) == is_live]
+        layers += [[state] for state in states if colours[state] != OTHER_STATES]
+        layers.append([state for state in states if colours[state] == OTHER_STATES])
+    return [layer for layer in layers if layer]
 
 
 def _drawn(analysis: Analysis) -> list[Hashable]:

@@ -15,24 +15,26 @@ from ....estimators.regimes.records import Records
 from ... import plots
 from .analysis import Analysis
 from .headline import Contrast, contrasts_in, leading_contrasts
-from .wording import Wording, counted, with_limits
+from .wording import Wording, counted, shared_decimals, with_limits
 
 GREY = "#8a8f98"
 PANELS_IN_A_ROW = 3
 # Paul Tol's muted scheme, so that no state has the colour of a regime.
 _STATE_COLOURS = (
     "#44AA99",
-    "#332288",
-    "#DDCC77",
     "#CC6677",
+    "#332288",
     "#88CCEE",
+    "#DDCC77",
     "#882255",
     "#999933",
     "#AA4499",
 )
+_ENDING_COLOURS = ("#3b4048", "#8c6d5a", "#6b8299")
 OTHER_STATES = "#c4c4c4"
 _DIFFERENCES_DRAWN = 15
 _VALUES_DRAWN = 24
+_OPTIONS_DRAWN = 6  # in one state
 _DURATIONS_DRAWN = 6
 _LONGEST_LABEL = 28
 _MARGIN = 0.08  # of the axis
@@ -51,15 +53,17 @@ class _Line(NamedTuple):
 
 
 def state_colours(records: Records) -> dict[Hashable, str]:
-    """One colour for each state, for every figure. All but the commonest are grey."""
+    """One colour for each state, for every figure. Endings are dark, and rare states pale grey."""
     runs = records.runs
     labels = [*records.state_labels, THE_END]
     arrivals = runs.next_state[~runs.censored] % len(labels)
     frequency = np.bincount(np.append(runs.state, arrivals), minlength=len(labels))
     commonest = np.argsort(-frequency, kind="stable").tolist()
     colours = dict.fromkeys(labels, OTHER_STATES)
-    for state, colour in zip(commonest, _STATE_COLOURS, strict=False):
-        colours[labels[state]] = colour
+    is_live = np.append(records.state_counts > 0, False)
+    for wanted, palette in ((is_live, _STATE_COLOURS), (~is_live, _ENDING_COLOURS)):
+        states = [labels[state] for state in commonest if wanted[state]]
+        colours.update(zip(states, palette, strict=False))
     return colours
 
 
@@ -88,12 +92,13 @@ def _contrast_line(row: Contrast) -> _Line:
 
 
 def value_figure(values: pd.DataFrame, wording: Wording) -> Figure:
-    """Each pair's Q and its interval, for the states with most runs."""
+    """Each pair's Q and its interval, for the states and options with most runs."""
     runs_in_state = values.groupby("state", observed=True)["count"].transform("sum")
     ranked = values.assign(runs_in_state=runs_in_state).sort_values(
         ["runs_in_state", "state", "best", "count"], ascending=False
     )
-    shown = ranked.head(_VALUES_DRAWN).sort_index()
+    shown = ranked.groupby("state", observed=True).head(_OPTIONS_DRAWN)
+    shown = shown.head(_VALUES_DRAWN).sort_index()
     groups = [
         [
             _Line(_pair_name(row), row["q"], row["q_low"], row["q_high"], is_marked=row["best"])
@@ -129,7 +134,9 @@ def _forest(
     ax.set(xlim=(left, right), ylim=(heights[-1] + 0.6, -0.6))
     ax.set_yticks(heights, [line.label for line in lines])
     numbers = ax.secondary_yaxis("right")
-    numbers.set_yticks(heights, [with_limits(line.value, line.low, line.high) for line in lines])
+    decimals = shared_decimals([line.low for line in lines], [line.high for line in lines])
+    texts = [with_limits(line.value, line.low, line.high, decimals) for line in lines]
+    numbers.set_yticks(heights, texts)
     for side in (ax, numbers):
         side.tick_params(axis="y", length=0, pad=8)
         side.spines[["left", "right"]].set_visible(False)

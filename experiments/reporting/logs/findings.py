@@ -12,7 +12,7 @@ from .curves import REGIMES_DRAWN, overlay_figure, state_figure
 from .figures import difference_figure, duration_figure, value_figure
 from .headline import headline
 from .values import recommendation_frame
-from .wording import Wording, counted, told
+from .wording import Wording, counted, states_told
 
 CAUSAL_WARNING = (
     "A log supports causal claims only if nothing unrecorded drove the choice of options."
@@ -42,7 +42,7 @@ def log_findings(
         chapters[_RECOMMENDATION] = _recommendation(analysis, choices, values, wording)
     chapters[_EVIDENCE] = _evidence(analysis, values, wording)
     chapters[_CAUTIONS] = _cautions(data, analysis, check)
-    return Findings(headline(analysis, choices, wording), chapters=chapters)
+    return Findings(headline(analysis, choices, check, wording), chapters=chapters)
 
 
 def terminal_text(findings: Findings) -> str:
@@ -128,7 +128,7 @@ def _recommendation(
         "are scored on episodes that had no part in the choice, so choosing does not flatter them."
     )
     meaning = "The value of taking an option once, and then following the recommendation"
-    caption = f"{meaning}, in the states with most runs. The recommended option is in black."
+    caption = f"{meaning}, where there are most runs. The recommended option is in black."
     return Findings(
         summary,
         tables={
@@ -179,7 +179,7 @@ def _cautions(data: Rollouts, analysis: Analysis, check: AssumptionCheck) -> Fin
     if dead_ends and analysis.question.process.setting.unknown is None:
         labels = [records.state_labels[state] for state in dead_ends]
         notes.append(
-            f"No run leaves state {told(labels, 'or')}, so what follows it is left open. If it "
+            f"No run leaves {states_told(labels, 'or')}, so what follows it is left open. If it "
             "ends the episode, name it with --terminal."
         )
     if data.unread_columns:

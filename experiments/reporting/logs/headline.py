@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ....estimators import AssumptionCheck
 from .analysis import Analysis
-from .wording import Wording, counted, told, with_limits
+from .wording import Wording, counted, decimals_for, states_told, told, with_limits
 
 _DIFFERENCES_TOLD = 2
 _STATES_TOLD = 3
+_REASONS_TOLD = 2
 
 
 class Contrast(NamedTuple):
@@ -36,7 +38,9 @@ def timing_share(low: float, high: float, timing_low: float, timing_high: float)
     return span / (high - low) if span > 0 else 0.0
 
 
-def headline(analysis: Analysis, choices: pd.DataFrame, wording: Wording) -> str:
+def headline(
+    analysis: Analysis, choices: pd.DataFrame, check: AssumptionCheck, wording: Wording
+) -> str:
     """What differs, what follow-up leaves open, and what is recommended.
 
     `choices` is the `recommendation_frame`.
@@ -51,6 +55,7 @@ def headline(analysis: Analysis, choices: pd.DataFrame, wording: Wording) -> str
         *_open_values(analysis, wording),
         *_partial_arms(analysis),
         *_recommended(choices),
+        *_doubts(analysis, choices, check),
     ]
     return " ".join(sentences)
 
@@ -121,7 +126,7 @@ def _against_practice(analysis: Analysis, wording: Wording) -> list[str]:
 def _practice_alone(analysis: Analysis, wording: Wording) -> list[str]:
     estimate = analysis.practice.estimate
     low, high = estimate.interval(analysis.level)
-    worth = with_limits(estimate.shown_value, low, high)
+    worth = with_limits(estimate.shown_value, low, high, decimals_for(low, high))
     return [
         f"{wording.period}, the value of observed practice, in {wording.measure} with its "
         f"{wording.interval_name}, is {worth}.",
@@ -203,10 +208,10 @@ def _recommended(choices: pd.DataFrame) -> list[str]:
     sentences = []
     if len(decided):
         sentences.append(_choices_made(decided))
-    shown = undecided.head(_STATES_TOLD)
+    shown = undecided.head(_REASONS_TOLD)
     for reason, states in shown.groupby("why", sort=False)["state"]:
         sentences.append(
-            f"In state {told(states.tolist(), 'or')} nothing is recommended: {reason}."
+            f"In {states_told(states.tolist(), 'or')} nothing is recommended: {reason}."
         )
     if len(undecided) > len(shown):
         sentences.append(
@@ -214,14 +219,32 @@ def _recommended(choices: pd.DataFrame) -> list[str]:
         )
     forced = choices.loc[choices["n_options"] == 1, "state"].tolist()
     if forced:
-        sentences.append(f"Only one option was ever taken in state {told(forced)}.")
+        sentences.append(f"Only one option was ever taken in {states_told(forced)}.")
+    return sentences
+
+
+def _doubts(analysis: Analysis, choices: pd.DataFrame, check: AssumptionCheck) -> list[str]:
+    """What a reader of the opening alone must know before acting on the choices."""
+    runs, is_first = analysis.records.runs, analysis.records.timeline.is_first
+    later = np.flatnonzero(~is_first)
+    nobody_switched = len(later) > 0 and (runs.option[later] == runs.option[later - 1]).all()
+    sentences = []
+    if nobody_switched and choices["option"].nunique() > 1:
+        sentences.append(
+            "Nobody in the log changed options, so only the model says what a change would do."
+        )
+    if check.flagged:
+        sentences.append(
+            "The choices by state, and any modelled value, assume that what came before a state "
+            "does not matter, and this log shows that it does."
+        )
     return sentences
 
 
 def _choices_made(decided: pd.DataFrame) -> str:
     shown = decided.head(_STATES_TOLD)
     parts = [
-        f"{option} in state {state}"
+        f"{option} in {states_told([state])}"
         for option, state in zip(shown["option"], shown["state"], strict=True)
     ]
     if len(decided) > len(shown):
@@ -229,6 +252,8 @@ def _choices_made(decided: pd.DataFrame) -> str:
     n_clear = int(decided["clear"].sum())
     if len(decided) == 1:
         lead = "its lead is clear" if n_clear else "its lead is not clear"
+    elif n_clear == len(decided):
+        lead = "each lead is clear"
     else:
         lead = f"the lead is clear in {n_clear or 'none'} of those {len(decided):,} states"
     return f"The best estimated choice is {', '.join(parts)}; {lead}."

@@ -8,7 +8,7 @@ from ....estimators.regimes.question import Valuation
 from ....estimators.regimes.weighted import Weighted
 from .analysis import Analysis
 from .headline import timing_share
-from .wording import Wording, limits, told, with_limits
+from .wording import Wording, limits, shared_decimals, states_told, with_limits
 
 
 def difference_table(analysis: Analysis, wording: Wording) -> pd.DataFrame:
@@ -60,7 +60,7 @@ def _rule(valuation: Valuation) -> str:
     parts = []
     for option in options:
         states = [records.state_labels[state] for state in chosen.state[chosen.option == option]]
-        parts.append(f"{records.option_labels[option]} in state {told(states)}")
+        parts.append(f"{records.option_labels[option]} in {states_told(states)}")
     if leaves_some:
         parts.append("elsewhere, observed practice")
     return "; ".join(parts)
@@ -130,8 +130,10 @@ def _percentage(share: float) -> str:
 
 
 def _estimates(frame: pd.DataFrame, column: str) -> pd.Series:
-    rows = frame.reindex(columns=[column, "low", "high"]).to_numpy(float).tolist()
-    return pd.Series([with_limits(value, low, high) for value, low, high in rows], frame.index)
+    decimals = shared_decimals(frame["low"], frame["high"])
+    rows = frame[[column, "low", "high"]].to_numpy(float).tolist()
+    cells = [with_limits(value, low, high, decimals) for value, low, high in rows]
+    return pd.Series(cells, frame.index)
 
 
 def _yes_or_no(flags: pd.Series) -> pd.Series:
@@ -142,9 +144,10 @@ def _timing_column(frame: pd.DataFrame) -> dict[str, list[str]]:
     """Empty unless the log is of visits, between which a state changed."""
     if not (frame["timing_high"] > frame["timing_low"]).any():
         return {}
+    decimals = shared_decimals(frame["low"], frame["high"])
     cells = []
     rows = frame[["low", "high", "timing_low", "timing_high"]].to_numpy(float).tolist()
     for low, high, timing_low, timing_high in rows:
         share = timing_share(low, high, timing_low, timing_high)
-        cells.append(f"{limits(timing_low, timing_high)} ({share:.0%})" if share else "")
+        cells.append(f"{limits(timing_low, timing_high, decimals)} ({share:.0%})" if share else "")
     return {"span from unseen timing (share of the interval)": cells}

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Hashable, Sequence
+import statistics
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ _PLURALS = {
 }
 _NEARLY = 0.001  # five years are 1,825 to 1,827 days
 _YEARS_MARKED = range(3, 13)  # on an axis
+_TIME_DIGITS = 4
 _MOST_DECIMALS = 8
 _LABELS_TOLD = 3
 _CODE = re.compile(r"[-+\d.]+|yes|no|y|n|true|false", re.IGNORECASE)
@@ -66,13 +68,14 @@ class Wording:
 
     @property
     def year(self) -> float | None:
-        """The length of a year, if the horizon is a few whole ones."""
+        """The whole units in a year, if the horizon is a few whole ones."""
         years = _whole_years(self.horizon, self.unit)
-        return self.horizon / years if years in _YEARS_MARKED else None
+        return self.horizon // years if years in _YEARS_MARKED else None
 
     def time(self, length: float) -> str:
-        """In the log's own unit, so that it can be given back as a horizon."""
-        return _count(length, self.unit)
+        """In the log's own unit, and rounded down, so that it can be given back as a horizon."""
+        scale = 10 ** max(0, _TIME_DIGITS - math.ceil(math.log10(length or 1)))
+        return _count(math.floor(round(length * scale, 6)) / scale, self.unit)
 
     def amount(self, value: float, low: float, high: float) -> str:
         """As in "111 days of life"."""
@@ -98,6 +101,7 @@ def wording_for(
         measure = "discounted reward" if time_counted is None else f"discounted {unit}"
     else:
         measure = "total reward" if time_counted is None else f"{unit} {time_counted}"
+        measure = measure.replace("of time of life", "of time alive")
 
     discounting = ""
     if gamma < 1 and discount is not None:
@@ -138,7 +142,7 @@ def _time_counted(data: Rollouts) -> str | None:
     paying = np.unique(runs.state[is_exact & (rate == 1)])
     is_indicator = np.array_equal(rate[is_exact], np.isin(runs.state[is_exact], paying))
     if is_indicator and 0 < len(paying) <= _LABELS_TOLD:
-        return f"in state {told([labels[state] for state in paying.tolist()], 'or')}"
+        return f"in {states_told([labels[state] for state in paying.tolist()], 'or')}"
     return None
 
 
@@ -177,12 +181,13 @@ def decimals_for(low: float, high: float) -> int:
 
 
 def number(value: float, decimals: int) -> str:
-    return f"{value:z,.{decimals}f}".replace("-", "−")
+    return f"{value:z,.{decimals}f}"
 
 
-def limits(low: float, high: float) -> str:
+def limits(low: float, high: float, decimals: int | None = None) -> str:
     """As in "17 to 204"."""
-    decimals = decimals_for(low, high)
+    if decimals is None:
+        decimals = decimals_for(low, high)
     if math.isfinite(low) and math.isfinite(high):
         return f"{number(low, decimals)} to {number(high, decimals)}"
     if math.isfinite(low):
@@ -192,13 +197,19 @@ def limits(low: float, high: float) -> str:
     return "unbounded"
 
 
-def with_limits(value: float, low: float, high: float) -> str:
+def shared_decimals(lows: Iterable[float], highs: Iterable[float]) -> int:
+    """One number of decimals for a column of intervals."""
+    each = [decimals_for(low, high) for low, high in zip(lows, highs, strict=True) if low < high]
+    return statistics.median_high(each or [0])
+
+
+def with_limits(value: float, low: float, high: float, decimals: int) -> str:
     """As in "111 (17 to 204)". A value that follow-up leaves open is shown by its interval."""
     if math.isnan(low):
         return f"{value:z.4g}"
     if math.isnan(value):
-        return f"open ({limits(low, high)})"
-    return f"{number(value, decimals_for(low, high))} ({limits(low, high)})"
+        return f"open ({limits(low, high, decimals)})"
+    return f"{number(value, decimals)} ({limits(low, high, decimals)})"
 
 
 def told(labels: Sequence[object], conjunction: str = "and") -> str:
@@ -209,6 +220,13 @@ def told(labels: Sequence[object], conjunction: str = "and") -> str:
     if len(words) == 1:
         return words[0]
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
+
+
+def states_told(labels: Sequence[object], conjunction: str = "and") -> str:
+    """The same for states. Their labels are quoted, since many are phrases."""
+    noun = "states" if len(labels) > 1 and conjunction == "and" else "state"
+    quoted = [f'"{label}"' for label in labels]
+    return f"{noun} {told(quoted, conjunction)}"
 
 
 def counted(n: int, noun: str) -> str:
