@@ -56,8 +56,8 @@ LIVES = {"A": [8, 12] * 20, "B": [3, 5] * 20}
 def test_two_arms_of_a_real_trial(opening):
     """R has 1450.51 (33.02) and 1339.07 (33.47), so the textbook's interval is 19 to 204."""
     said = opening(colon(["Obs", "Lev+5FU"]), horizon=1826, unit="days")
-    sentence = r"Over 5 years, Lev\+5FU adds 111 days of life against Obs \(95% interval (\d+) to (\d+)\)\."
-    low, high = map(int, re.match(sentence, said).groups())
+    assert said.startswith("Over 5 years, Lev+5FU adds 111 days of life against Obs (95% interval")
+    low, high = map(int, re.search(r"(\d+) to (\d+)", said).groups())
     assert 15 <= low <= 19 and 204 <= high <= 208
 
 
@@ -184,7 +184,9 @@ def test_every_state_is_named_or_counted_in_the_opening(opening):
 def test_an_option_may_have_the_name_of_a_row_that_is_added():
     lives = {"recommendation": LIVES["B"], "observed practice": LIVES["A"]}
     analysis, _ = analysed(trial(lives), horizon=20)
-    assert analysis.values["value"].tolist() == pytest.approx([4, 10, 7, 10])
+    arms = {"recommendation": 4, "observed practice": 10}
+    added = {"(observed practice)": 7, "(recommendation)": 10}
+    assert analysis.values["value"].to_dict() == pytest.approx(arms | added)
 
 
 def test_the_numbers_at_risk_and_the_curves_are_those_of_the_trial():

@@ -102,7 +102,8 @@ def _write_numbers_at_risk(
 ) -> None:
     for index, name in enumerate(names):
         valuation = analysis.valuations[name]
-        counts, _ = numbers_at_risk(valuation.weighted or Weighted(valuation.model), ticks)
+        weighted = valuation.weighted or Weighted(valuation.model)
+        counts = numbers_at_risk(weighted, ticks).n_followers
         colour = _regime_colour(analysis, name, index)
         for time, count in zip(ticks.times.tolist(), counts.tolist(), strict=True):
             ax.text(time, index, f"{count:,}", ha="center", va="center", color=colour, fontsize=9)
