@@ -13,6 +13,7 @@ from ..core.outcome_models import group_by_key, outcome_models
 from ..core.trajectories import Rollouts, check_rollouts
 from .aalen_johansen import corrected_outcomes
 from .fit import Fit
+from .instant_cycles import check_time_passes
 from .uncertainty.return_bounds import optional_range, return_bounds
 from .uncertainty.run_resampler import RunResampler
 from .unfinished import model_of_runs
@@ -55,6 +56,7 @@ def monte_carlo(data: Rollouts, gamma: float, reward_range: ArrayLike | None = N
     rewards = optional_range("reward_range", reward_range)
     outcomes, samples = corrected_outcomes(data, gamma)
     models = outcome_models(outcomes, gamma)
+    check_time_passes(data, models.seen)
     model = model_of_runs(
         data,
         models,

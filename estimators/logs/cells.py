@@ -11,6 +11,7 @@ import pandas as pd
 from ..._util.errors import SojournError
 
 NO_VALUE = "#FORMULA WITH NO VALUE"
+NOT_AVAILABLE = ("NA", "NaN", "nan", "NULL")  # a blank, as R, NumPy and SQL write it
 _SPREADSHEET_ERROR = re.compile(
     rf"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)|{NO_VALUE}"
 ).fullmatch

@@ -91,7 +91,7 @@ def _in_utc(dates: pd.DatetimeIndex) -> np.ndarray:
 
 
 def _distinct_texts(columns: list[pd.Series]) -> _Texts:
-    together = pd.concat([column.astype(object) for column in columns]).rename(columns[0].name)
+    together = pd.concat([column.astype(object) for column in columns]).rename("time")
     codes, found = factorize(together)
     values = np.array([str(value).strip() for value in found.tolist()], object)
     is_given = values != ""
@@ -138,7 +138,7 @@ def _completed(dates: np.ndarray, texts: _Texts, formats: list[str]) -> np.ndarr
     """With the gaps filled by these formats, up to the first text that none of them fits."""
     dates = dates.copy()
     while (unread := np.flatnonzero(np.isnat(dates))).size:
-        date_format = _format_of(texts.values[unread[0]], formats)
+        date_format = _format_of(str(texts.values[unread[0]]), formats)
         if date_format is None:
             break
         dates[unread] = _to_dates(texts.values[unread], date_format)

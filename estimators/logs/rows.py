@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from ..._util.errors import SojournError
 from ...core.outcome_distribution import check_size
 from ...core.trajectories import RateSpan, Runs
-from .cells import is_blank, refuse_rows
+from .cells import NOT_AVAILABLE, is_blank, refuse_rows
 from .columns import NUMBERS, Table
 from .decimals import NumberReader
 from .flags import read_flag
@@ -70,8 +71,8 @@ def read_rows(table: Table, terminal: Terminal, decimal: str | None) -> Log:
         check_state_given(table, lacks_state=state < 0)
 
     reader = NumberReader(decimal, table.point_may_group, table.from_text)
-    numbers = {name: reader.read(table.column(name)) for name in NUMBERS if name in places}
-    time_columns = {name: table.column(name) for name in TIMES if name in places}
+    numbers = {name: reader.read(_measured(table, name)) for name in NUMBERS if name in places}
+    time_columns = {name: _measured(table, name) for name in TIMES if name in places}
     times, clock = read_times(time_columns, reader) if time_columns else ({}, Clock())
     reader.finish()
 
@@ -91,6 +92,14 @@ def read_rows(table: Table, terminal: Terminal, decimal: str | None) -> Log:
         episode=episode,
     )
     return Log(table, runs, states.labelling, options, states.is_terminal, numbers, times, clock)
+
+
+def _measured(table: Table, ours: str) -> pd.Series:
+    """A column of numbers or times. Spells and visits have rows that need none, and may say NA."""
+    column = table.column(ours)
+    if table.columns.layout is Layout.RUNS or column.dtype.kind != "O":
+        return column
+    return column.mask(column.isin(NOT_AVAILABLE))
 
 
 def check_state_given(table: Table, lacks_state: np.ndarray) -> None:

@@ -73,7 +73,7 @@ def _with_instants_chained(log: Log) -> Log:
     arrivals = np.flatnonzero(~runs.censored)
     for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
         before = arrivals[: np.searchsorted(arrivals, first)]
-        state = runs.next_state[before[-1]] if is_later[first] and len(before) else -1
+        state = int(runs.next_state[before[-1]]) if is_later[first] and len(before) else -1
         order[first : last + 1] = _chained(log, list(range(first, last + 1)), state)
     return log.take(order)
 

@@ -167,5 +167,5 @@ def _terminal_combinations(combinations: _Combinations, label: Hashable) -> dict
             "always together. Name each terminal state in full, as a tuple or as a+b"
         )
     combination, column = np.argwhere(holding)[0]
-    as_logged = combinations.values[column][combinations.codes[combination, column]]
+    as_logged = combinations.values[int(column)][int(combinations.codes[combination, column])]
     return dict.fromkeys(np.flatnonzero(named).tolist(), as_logged)

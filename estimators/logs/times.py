@@ -54,7 +54,7 @@ def read_times(
 
 def _read_numbers(column: pd.Series, reader: NumberReader) -> np.ndarray:
     if column.dtype.kind == "m":
-        return (column / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
+        return pd.TimedeltaIndex(column).to_numpy() / np.timedelta64(1, "D")
     numbers = reader.read(column)
     refuse_rows(column, np.isinf(numbers), "{name} is {cell}, which is not finite")
     _refuse_compact_dates(column, numbers[~np.isnan(numbers)])

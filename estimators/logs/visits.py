@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._util.errors import SojournError
 from ...core.trajectories import RateSpan
-from .cells import folded
+from .cells import NOT_AVAILABLE, folded
 from .episodes import (
     check_counts,
     check_endings,
@@ -88,13 +88,15 @@ def _with_unseen_states(log: Log) -> Log:
 
 
 def _says_cut(log: Log, label: Hashable) -> bool:
-    """Whether the label is what `censored` tests for, or is a usual word for a cut."""
+    """Whether the label is what `censored` tests for, or a usual word for a cut or a blank."""
     tested = {
         folded(value) for test in log.table.columns.flags["censored"] for value in test.values
     }
     for part in label if isinstance(label, tuple) else [label]:
+        if part in NOT_AVAILABLE or folded(part) in tested:
+            return True
         word = squeezed(part)
-        if folded(part) in tested or SURE_CUTS.fullmatch(word) or LIKELY_CUTS.fullmatch(word):
+        if SURE_CUTS.fullmatch(word) or LIKELY_CUTS.fullmatch(word):
             return True
     return False
 

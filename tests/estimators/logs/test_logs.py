@@ -144,9 +144,13 @@ def test_own_names_and_terminal_states(read):
         read(CLEAN, terminal="Dead")
 
 
-@pytest.mark.parametrize(("gamma", "reward"), [(0.5, 1 + 0.25 * 8 + 1.5 * 2), (1, 1 + 8 + 2 * 2)])
+@pytest.mark.parametrize(
+    ("gamma", "reward"),
+    [(0.5, 1 + 0.25 * 8 + 0.75 / np.log(2) * 2 + 1.5 * 3), (1, 1 + 8 + 2 * 2 + 2 * 3)],
+)
 def test_the_reward_columns_add_up(read, gamma, reward):
-    text = "state,option,next_state,duration,reward,end_reward,reward_rate\na,o,a,2,1,8,2"
+    text = "state,option,next_state,duration,reward,end_reward,reward_rate,step_reward\n"
+    text += "a,o,a,2,1,8,2,3"
     assert monte_carlo(read(text), gamma).model.reward[0, 0] == pytest.approx(reward)
 
 
