@@ -51,7 +51,7 @@ def test_weights_equal_the_product_limit_formula(seed):
     duration, to, cut = rng.integers(1, 7, 25), rng.choice(["x", "y"], 25), rng.random(25) < 0.4
     frame = log_frame(
         *(("s", "o", *row, 1) for row in zip(to, duration, cut, strict=True)),
-        columns="state option next_state duration censored reward_rate",
+        columns="state option next_state duration censored step_reward",
     )
     survival, p, r = 1.0, dict.fromkeys("xy", 0.0), 0.0
     for k in range(1, duration.max() + 1):
