@@ -323,7 +323,8 @@ def duration_law(
     by_state = ended.groupby("next_state", observed=True)
     likeliest = by_state["probability"].sum().nlargest(most).index
     for index, state in enumerate(likeliest):
-        cumulative = by_state.get_group(state).groupby("duration")["probability"].sum().cumsum()
+        ending_there = ended[ended["next_state"].isin([state])]  # a label may be a tuple
+        cumulative = ending_there.groupby("duration")["probability"].sum().cumsum()
         kept = np.unique(np.linspace(0, len(cumulative) - 1, _MAX_STEPS_DRAWN).astype(int))
         ax.step(
             [0, *cumulative.index[kept], outcomes["duration"].max()],
