@@ -74,19 +74,19 @@ def places_among(labels: Labels, among: Labels) -> np.ndarray:
     A label read from a file is text, so it also matches a number that is written the same.
     A tuple also matches its parts joined by +.
     """
-    places: dict[Hashable, int] = {_as_text(label): index for index, label in enumerate(among)}
+    places: dict[Hashable, int] = {label_text(label): index for index, label in enumerate(among)}
     places |= {str(label): index for index, label in enumerate(among)}
     places |= {label: index for index, label in enumerate(among)}
 
     def place_of(label: Hashable) -> int:
         if label in places:
             return places[label]
-        return places.get(str(label), places.get(_as_text(label), -1))
+        return places.get(str(label), places.get(label_text(label), -1))
 
     return np.array([place_of(label) for label in labels], np.int64)
 
 
-def _as_text(label: Hashable) -> str:
+def label_text(label: Hashable) -> str:
     return "+".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 

@@ -67,5 +67,11 @@ columns = {
     "reward_rate": "Wellbeing",
 }
 values = experiments.estimate(
-    out / "visits.csv", gamma=0.95, out=out, columns=columns, reward_range=(0, 1), verbose=True
+    out / "visits.csv",
+    gamma=0.95,
+    out=out,
+    unit="weeks",
+    columns=columns,
+    reward_range=(0, 1),
+    verbose=True,
 )

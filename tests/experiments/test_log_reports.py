@@ -13,6 +13,7 @@ from sojourn import SojournError, estimators, experiments
 from sojourn.estimators.regimes.question import question_of
 from sojourn.experiments.reporting.logs import curves, figures
 from sojourn.experiments.reporting.logs.analysis import analyse
+from sojourn.experiments.reporting.logs.findings import CAUSAL_WARNING
 from sojourn.experiments.reporting.logs.wording import limits, wording_for
 
 
@@ -38,11 +39,11 @@ def analysed(log, horizon=None, gamma=1.0, regimes=None, method=None, unit="days
 
 @pytest.fixture
 def opening(capsys):
-    def first_line(log, terminal="dead", **settings):
+    def paragraphs(log, terminal="dead", **settings):
         experiments.estimate(log, terminal=terminal, verbose=True, **settings)
-        return capsys.readouterr().out.splitlines()[0]
+        return capsys.readouterr().out.partition(CAUSAL_WARNING)[0]
 
-    return first_line
+    return paragraphs
 
 
 def page_text(folder):
@@ -177,7 +178,7 @@ def test_every_state_is_named_or_counted_in_the_opening(opening):
     decided = [trial(LIVES, state=f"big {n}") for n in range(5)]
     thin = [trial({"A": [3], "B": [4]}, state=f"small {n}") for n in range(7)]
     said = opening(pd.concat(decided + thin), horizon=20)
-    assert said.count('A in state "big') == 3 and "a choice in 2 more states" in said
+    assert said.count('"big') == 3 and "a choice in 2 more states" in said
     assert said.count('"small') == 2 and "Nor is anything in 5 more states" in said
 
 
@@ -218,6 +219,44 @@ def test_a_state_keeps_its_colour():
     assert len(lines) == 7
     for line in lines:
         assert to_rgba(line.get_color()) == stacked[line.get_label()]
+
+
+def test_visits_show_how_much_of_an_interval_is_unseen_timing(tmp_path):
+    """All are well at 1, and fall ill at some time in the 4 years or the 2 that follow."""
+    rows = [
+        (f"{arm}{patient}", time, state, arm, float(state == "well"))
+        for arm, fell_ill in (("A", 4), ("B", 2))
+        for patient in range(40)
+        for time, state in ((0, "well"), (1, "well"), (1 + fell_ill, "ill"), (6, "dead"))
+    ]
+    log = pd.DataFrame(rows, columns=["episode", "time", "state", "option", "reward_rate"])
+    experiments.estimate(log, out=tmp_path, horizon=6, unit="years", terminal="dead")
+    found = pd.read_csv(tmp_path / "contrasts.csv").iloc[0]
+    assert found[["difference", "timing_low", "timing_high"]].tolist() == pytest.approx([1, -2, 4])
+    share = f"{6 / (found['high'] - found['low']):.0%}"
+    text = page_text(tmp_path)
+    assert 'do not separate A from B: the estimate is 1.0 years in state "well"' in text
+    assert f"between visits makes {share} of that interval" in text
+    assert f"-2.0 to 4.0 ({share})" in text
+
+
+def test_a_regime_that_nobody_followed_is_said_to_rest_on_the_model(opening):
+    waiting = trial({"wait": [1] * 40}, to="ill").assign(episode=range(40))
+    grafted = trial({"graft": [2, 3] * 20}).assign(episode=range(40))
+    assert "Nobody followed graft or wait" in opening(pd.concat([waiting, grafted]), horizon=4)
+
+
+def test_a_state_in_several_columns_is_written_as_the_command_takes_it(tmp_path):
+    log = pd.concat([trial(LIVES).assign(stage=1), trial({"A": [2], "B": [1]}).assign(stage=2)])
+    regimes = {"text": {"ill+1": "A"}, "function": lambda state: "AB"[state[1] - 1]}
+    values = experiments.estimate(
+        log, 1, tmp_path, regimes=regimes, terminal="dead", columns={"state": ["state", "stage"]}
+    )
+    assert set(values["state"]) == {("ill", 1), ("ill", 2)}
+    assert list(values.attrs["undecided"]) == [("ill", 2)]
+    assert pd.read_csv(tmp_path / "recommendation.csv")["state"].tolist() == ["ill+1", "ill+2"]
+    worth = pd.read_csv(tmp_path / "regimes.csv")["value"][:2]
+    assert worth.tolist() == pytest.approx([(800 + 3) / 82, (800 + 2) / 82])
 
 
 def test_another_function_is_another_run(tmp_path):

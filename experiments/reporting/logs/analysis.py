@@ -16,6 +16,7 @@ from ....estimators.regimes.curves import curve_frame
 from ....estimators.regimes.question import Question, Valuation
 from ....estimators.regimes.recommendation import Recommendation, recommendation_for
 from ....estimators.regimes.records import Records
+from ....estimators.regimes.weighted import Weighted
 from .wording import option_names
 
 # Each arm costs a pass over the log, and makes every difference harder to call clear.
@@ -38,6 +39,8 @@ class Analysis:
     are_arms : bool
     left_out : dict
         For each option that has no arm: why.
+    option_names : dict
+        By each option's label, its name in a sentence.
     practice_name, recommendation_name : str
         They differ from the name of any other regime.
     has_rewards : bool
@@ -49,6 +52,7 @@ class Analysis:
     pairs: list[tuple[Hashable, Hashable]]
     are_arms: bool
     left_out: dict[Hashable, str]
+    option_names: dict[Hashable, Hashable]
     practice: Valuation
     practice_name: str
     recommendation: Recommendation
@@ -107,6 +111,16 @@ class Analysis:
         ]
         return pd.concat(frames, ignore_index=True)
 
+    @cached_property
+    def n_followers(self) -> dict[Hashable, int]:
+        """How many episodes followed each regime. Empty if runs lead on but have no episodes."""
+        if self.records.runs.goes_on.any() and not self.records.has_episodes:
+            return {}
+        return {
+            name: len((valuation.weighted or Weighted(valuation.model)).final_weights)
+            for name, valuation in self.valuations.items()
+        }
+
     def _better_first(self, first: Hashable, second: Hashable) -> tuple[Hashable, Hashable]:
         difference = self.compared[first].estimate.minus(self.compared[second].estimate)
         return (first, second) if difference.value >= 0 else (second, first)
@@ -135,14 +149,16 @@ def analyse(
     level: float,
     min_count: int,
     has_rewards: bool,
-    option_column: str | None,
+    option_column: object,
 ) -> Analysis:
     """Value the regimes, or else the arms, and then observed practice and the recommendation."""
     practice = value_of("observed practice", {}, question)
     question.refuse_dead_ends(practice.model)
+    labels = question.records.option_labels
+    names = option_names(labels, option_column)
     left_out: dict[Hashable, str] = {}
     if regimes is None:
-        compared, left_out = _arms(question, option_column)
+        compared, left_out = _arms(question, names)
         pairs = [pair for pair in combinations(compared, 2) if _are_alternatives(compared, pair)]
     else:
         compared = {name: value_of(name, regime, question) for name, regime in regimes.items()}
@@ -156,6 +172,7 @@ def analyse(
         pairs=pairs,
         are_arms=regimes is None,
         left_out=left_out,
+        option_names=dict(zip(labels, names, strict=True)),
         practice=practice,
         practice_name=_unused_name("observed practice", compared),
         recommendation=recommendation_for(question, min_count, level, seed=0, heed_few_runs=True),
@@ -172,12 +189,11 @@ def n_options_taken(records: Records) -> np.ndarray:
 
 
 def _arms(
-    question: Question, option_column: str | None
+    question: Question, names: list[Hashable]
 ) -> tuple[dict[Hashable, Valuation], dict[Hashable, str]]:
     """The valuation of each arm, and for each other option why it has none."""
     records = question.records
     pairs, labels = records.pairs, records.option_labels
-    names = option_names(labels, option_column)
     had_choice = n_options_taken(records)[pairs.state] > 1
     times_chosen = np.bincount(pairs.option, records.counts * had_choice, len(labels))
     commonest = _commonest(times_chosen)

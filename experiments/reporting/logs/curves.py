@@ -17,7 +17,7 @@ from ....estimators.regimes.weighted import Weighted
 from ... import plots
 from .analysis import Analysis
 from .figures import GREY, OTHER_STATES, panel_grid, state_colours
-from .wording import Wording, is_death
+from .wording import Wording, is_death, states_told
 
 REGIMES_DRAWN = 6
 _LONGEST_LABEL = 28
@@ -78,9 +78,9 @@ def _subject(records: Records) -> _Subject:
     n_endings = np.count_nonzero(endings)
     if not n_endings or (n_endings > 1 and len(live_states) == 1):
         state = labels[int(records.state_counts.argmax())]
-        return _Subject(state, is_complement=False, label=f"in state {state}")
+        return _Subject(state, is_complement=False, label=f"in {states_told([state])}")
     ending = labels[int(endings.argmax())]
-    label = f"not yet in state {ending}"
+    label = f"not yet in {states_told([ending])}"
     if ending == THE_END:
         label = "not yet ended"
     elif n_endings == 1 and is_death(ending):
@@ -134,7 +134,7 @@ def state_figure(analysis: Analysis, curves: pd.DataFrame, wording: Wording) -> 
     figure, axes = panel_grid(len(names), height=2.9)
     for ax, name in zip(axes, names, strict=True):
         own = _rows_of(curves, name)
-        layer = [layer_of_state[state] for state in own["state"]]
+        layer = np.array([layer_of_state[state] for state in own["state"]], int)
         point, times = pd.factorize(own["time"])
         stack = np.zeros((len(labels), len(times)))
         np.add.at(stack, (layer, point), own["probability"].to_numpy())

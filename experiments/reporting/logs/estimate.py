@@ -21,6 +21,7 @@ from ..report import csv_bytes, report_files
 from .analysis import analyse, pays_rewards
 from .findings import log_findings, terminal_text
 from .settings import check_regimes, check_unit, gamma_of, log_digest, stored_regimes
+from .state_names import for_written_states, with_original_states, with_written_states
 from .values import recommendation_frame, value_table
 from .wording import wording_for
 
@@ -117,7 +118,9 @@ def estimate(
     regimes = check_regimes(regimes)
     digest = log_digest(log)
 
-    data = estimators.read_log(log, **reading)
+    as_read = estimators.read_log(log, **reading)
+    data = with_written_states(as_read)
+    regimes = for_written_states(regimes, data.state_labels, as_read.state_labels)
     # Where nothing was ever paid there is nothing to compare, but there is still a model to fit.
     has_rewards = reward_range is not None or pays_rewards(data)
     question = question_of(
@@ -154,8 +157,9 @@ def estimate(
     analysis = analyse(question, regimes, level, min_count, has_rewards, option_column)
     fit = estimators.monte_carlo(data, gamma, reward_range)
     values = value_table(analysis, fit)
+    returned = with_original_states(values, data.state_labels, as_read.state_labels)
     if out is None and not verbose:
-        return values
+        return returned
 
     check = estimators.check_semi_markov(data)
     wording = wording_for(data, question, level, unit, discount, per)
@@ -176,7 +180,7 @@ def estimate(
             folder.write(files)
     if verbose:
         print(terminal_text(findings))
-    return values
+    return returned
 
 
 def _title(log: str | PathLike[str] | pd.DataFrame) -> str:

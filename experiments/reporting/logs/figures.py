@@ -100,15 +100,17 @@ def value_figure(values: pd.DataFrame, wording: Wording) -> Figure:
     shown = ranked.groupby("state", observed=True).head(_OPTIONS_DRAWN)
     shown = shown.head(_VALUES_DRAWN).sort_index()
     groups = [
-        [
-            _Line(_pair_name(row), row["q"], row["q_low"], row["q_high"], is_marked=row["best"])
-            for _, row in rows.iterrows()
-        ]
+        [_pair_line(row) for _, row in rows.iterrows()]
         for _, rows in shown.groupby("state", observed=True)
     ]
     figure, ax = _forest(groups, wording, reference=None)
     ax.set_xlabel(f"{plots.plain(wording.measure, 80)}, from that decision on")
     return figure
+
+
+def _pair_line(pair: pd.Series) -> _Line:
+    label = f"{_pair_name(pair)} ({counted(pair['count'], 'run')})"
+    return _Line(label, pair["q"], pair["q_low"], pair["q_high"], is_marked=pair["best"])
 
 
 def _forest(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from ....core.trajectories import Rollouts
 from ....estimators import AssumptionCheck
@@ -41,14 +42,18 @@ def log_findings(
     if analysis.has_rewards:
         chapters[_RECOMMENDATION] = _recommendation(analysis, choices, values, wording)
     chapters[_EVIDENCE] = _evidence(analysis, values, wording)
-    chapters[_CAUTIONS] = _cautions(data, analysis, check)
-    return Findings(headline(analysis, choices, check, wording), chapters=chapters)
+    cautions = _cautions(data, analysis, check)
+    if cautions.notes:
+        chapters[_CAUTIONS] = cautions
+    return Findings(
+        headline(analysis, choices, check, wording), notes=(CAUSAL_WARNING,), chapters=chapters
+    )
 
 
 def terminal_text(findings: Findings) -> str:
     """The opening, the main tables and every note."""
     chapters = findings.chapters
-    parts = {"": Findings(findings.summary)}
+    parts = {"": Findings(findings.summary, notes=findings.notes)}
     for heading in (_REGIMES, _RECOMMENDATION):
         if heading in chapters:
             parts[heading] = Findings("", tables=chapters[heading].tables)
@@ -58,14 +63,11 @@ def terminal_text(findings: Findings) -> str:
 
 
 def _differences(analysis: Analysis, wording: Wording) -> Findings:
-    summary = f"Each {wording.interval_name} is for one difference."
-    if len(analysis.pairs) > 1:
-        summary += (
-            f" A difference is called clear only if it stands when all {len(analysis.pairs)} "
-            "comparisons between the regimes are allowed for, so an interval can miss 0 and still "
-            "not be clear."
-        )
-    summary += " The comparisons with observed practice are allowed for apart."
+    summary = (
+        f"Each {wording.interval_name} is for one difference. A difference is called clear only if "
+        "it stands when the others in its group are allowed for, so an interval can miss 0 and "
+        "still not be clear. The differences from observed practice are a group of their own."
+    )
     caption = "A black line is a clear difference."
     contrasts = analysis.contrasts
     if contrasts["difference"].isna().any():
@@ -89,22 +91,14 @@ def _regimes(analysis: Analysis, wording: Wording) -> Findings:
     summary = f"Values are in {wording.axis_label}."
     if wording.discounting:
         summary += f" The future is discounted {wording.discounting}."
-    summary += " Observed practice takes the options as often as the log did."
+    summary += (
+        " Observed practice takes the options as often as the log did. The recommendation's value "
+        "allows for the risk of having chosen wrongly, so it can be below that of a regime that "
+        "makes the same choices."
+    )
 
-    figures = {}
-    curves = analysis.curves
-    if curves is None:
+    if analysis.curves is None:
         summary += " For curves over time, give a horizon."
-    else:
-        caption = (
-            f"Each band is a {wording.interval_name} at one time. Those at risk are still under "
-            "observation, and have followed the regime so far. A curve stops where follow-up does."
-        )
-        if len(analysis.compared) > REGIMES_DRAWN:
-            caption += f" Only the first {REGIMES_DRAWN} regimes are drawn; curves.csv has all."
-        figures["curves"] = overlay_figure(analysis, curves, wording), caption
-        if curves["state"].nunique() > 2:
-            figures["states"] = state_figure(analysis, curves, wording), "Where the time is spent."
 
     caption = (
         "A weighted value rests on the episodes that followed the regime. A modelled one joins "
@@ -116,7 +110,31 @@ def _regimes(analysis: Analysis, wording: Wording) -> Findings:
         regime_tables["The regimes."] = tables.rule_table(analysis)
     if analysis.left_out:
         regime_tables["Options that are not compared."] = tables.left_out_table(analysis)
-    return Findings(summary, figures, regime_tables)
+    return Findings(summary, _curve_figures(analysis, wording), regime_tables)
+
+
+def _curve_figures(analysis: Analysis, wording: Wording) -> dict[str, tuple[Figure, str]]:
+    curves = analysis.curves
+    if curves is None or curves["state"].nunique() == 1:  # every curve would be flat
+        return {}
+    caption = (
+        f"Each band is a {wording.interval_name} at one time. Those at risk are still under "
+        "observation, and have followed the regime so far. A curve stops where follow-up does."
+    )
+    runs = analysis.records.runs
+    is_modelled = any(each.weighted is None for each in analysis.fixed_in_advance.values())
+    if is_modelled and runs.goes_on.any():
+        caption += " A modelled curve also draws on the runs of those who did not follow it."
+    if len(analysis.compared) > REGIMES_DRAWN:
+        caption += f" Only the first {REGIMES_DRAWN} regimes are drawn; curves.csv has all."
+    figures = {"curves": (overlay_figure(analysis, curves, wording), caption)}
+
+    if curves["state"].nunique() > 2:
+        state_caption = "Where the time is spent."
+        if (runs.least_rate < runs.most_rate).any():
+            state_caption += " Each state is the one that was seen at the latest visit."
+        figures["states"] = state_figure(analysis, curves, wording), state_caption
+    return figures
 
 
 def _recommendation(
@@ -127,12 +145,18 @@ def _recommendation(
         "clear lead. Unless its lead is clear, another option may be as good or better. The values "
         "are scored on episodes that had no part in the choice, so choosing does not flatter them."
     )
+    lead_caption = (
+        f"A lead is in {wording.measure}. It is for one decision, with the recommendation followed "
+        "afterwards."
+    )
     meaning = "The value of taking an option once, and then following the recommendation"
+    if analysis.curves is not None:
+        meaning += " for what is left of the horizon"
     caption = f"{meaning}, where there are most runs. The recommended option is in black."
     return Findings(
         summary,
         tables={
-            f"Leads are in {wording.measure}.": tables.recommendation_table(choices, wording),
+            lead_caption: tables.recommendation_table(choices, wording),
             f"{meaning}.": tables.option_table(values, wording),
         },
         figures={"values": (value_figure(values, wording), caption)},
@@ -165,7 +189,7 @@ def _evidence(analysis: Analysis, values: pd.DataFrame, wording: Wording) -> Fin
 
 def _cautions(data: Rollouts, analysis: Analysis, check: AssumptionCheck) -> Findings:
     records = analysis.records
-    notes = [CAUSAL_WARNING]
+    notes = []
     has_sequences = records.runs.goes_on.any()
     if has_sequences:
         notes.append(str(check))
@@ -192,4 +216,4 @@ def _cautions(data: Rollouts, analysis: Analysis, check: AssumptionCheck) -> Fin
     if len(check.tests):
         test_tables["The semi-Markov check, pooled over pairs."] = check.pooled
         test_tables["Its strongest single results."] = check.tests.head(_TESTS_LISTED)
-    return Findings("What these results rest on.", tables=test_tables, notes=tuple(notes))
+    return Findings("", tables=test_tables, notes=tuple(notes))

@@ -50,14 +50,17 @@ def headline(
             "No reward was ever paid in this log, so every value is 0 and no regimes can be told "
             "apart. To count time until the episode ends, add a column reward_rate that holds 1."
         )
-    sentences = [
+    comparison = [
         *_differences(analysis, wording),
         *_open_values(analysis, wording),
         *_partial_arms(analysis),
-        *_recommended(choices),
-        *_doubts(analysis, choices, check),
     ]
-    return " ".join(sentences)
+    paragraphs = (
+        comparison,
+        _recommended(choices, analysis.option_names),
+        _doubts(analysis, choices, check),
+    )
+    return "\n\n".join(" ".join(sentences) for sentences in paragraphs if sentences)
 
 
 def leading_contrasts(analysis: Analysis) -> list[Contrast]:
@@ -200,14 +203,14 @@ def _partial_arms(analysis: Analysis) -> list[str]:
     return sentences
 
 
-def _recommended(choices: pd.DataFrame) -> list[str]:
+def _recommended(choices: pd.DataFrame, names: dict[Hashable, Hashable]) -> list[str]:
     """Every state is named or counted."""
     contested = choices.loc[choices["n_options"] > 1]
     decided = contested.loc[contested["option"].notna()]
     undecided = contested.loc[contested["option"].isna()]
     sentences = []
     if len(decided):
-        sentences.append(_choices_made(decided))
+        sentences.append(_choices_made(decided, names))
     shown = undecided.head(_REASONS_TOLD)
     for reason, states in shown.groupby("why", sort=False)["state"]:
         sentences.append(
@@ -229,6 +232,11 @@ def _doubts(analysis: Analysis, choices: pd.DataFrame, check: AssumptionCheck) -
     later = np.flatnonzero(~is_first)
     nobody_switched = len(later) > 0 and (runs.option[later] == runs.option[later - 1]).all()
     sentences = []
+    unfollowed = [name for name in analysis.compared if analysis.n_followers.get(name) == 0]
+    if unfollowed:
+        sentences.append(
+            f"Nobody followed {told(unfollowed, 'or')} throughout, so only the model values that."
+        )
     if nobody_switched and choices["option"].nunique() > 1:
         sentences.append(
             "Nobody in the log changed options, so only the model says what a change would do."
@@ -236,17 +244,17 @@ def _doubts(analysis: Analysis, choices: pd.DataFrame, check: AssumptionCheck) -
     if check.flagged:
         sentences.append(
             "The choices by state, and any modelled value, assume that what came before a state "
-            "does not matter, and this log shows that it does."
+            "does not matter, and the log casts doubt on that."
         )
     return sentences
 
 
-def _choices_made(decided: pd.DataFrame) -> str:
+def _choices_made(decided: pd.DataFrame, names: dict[Hashable, Hashable]) -> str:
     shown = decided.head(_STATES_TOLD)
-    parts = [
-        f"{option} in {states_told([state])}"
-        for option, state in zip(shown["option"], shown["state"], strict=True)
-    ]
+    states_by_option: dict[Hashable, list[Hashable]] = {}
+    for option, state in zip(shown["option"], shown["state"], strict=True):
+        states_by_option.setdefault(names[option], []).append(state)
+    parts = [f"{name} in {states_told(states)}" for name, states in states_by_option.items()]
     if len(decided) > len(shown):
         parts.append(f"and a choice in {counted(len(decided) - len(shown), 'more state')}")
     n_clear = int(decided["clear"].sum())

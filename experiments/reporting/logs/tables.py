@@ -5,7 +5,6 @@ import pandas as pd
 
 from ....estimators.regimes.process import survivors
 from ....estimators.regimes.question import Valuation
-from ....estimators.regimes.weighted import Weighted
 from .analysis import Analysis
 from .headline import timing_share
 from .wording import Wording, limits, shared_decimals, states_told, with_limits
@@ -24,21 +23,16 @@ def difference_table(analysis: Analysis, wording: Wording) -> pd.DataFrame:
 
 def regime_table(analysis: Analysis, wording: Wording) -> pd.DataFrame:
     values = analysis.values.reset_index()
-    valuations = analysis.valuations.values()
     columns = {
         "regime": values["regime"],
         f"{wording.measure} ({wording.interval_name})": _estimates(values, "value"),
         **_timing_column(values),
         "method": values["method"],
     }
-    if analysis.records.has_episodes or not analysis.records.runs.goes_on.any():
-        columns["episodes that followed it"] = [f"{_n_followers(each):,}" for each in valuations]
+    if analysis.n_followers:
+        columns["episodes that followed it"] = [f"{n:,}" for n in analysis.n_followers.values()]
     columns["effective number"] = [f"{n:,.0f}" for n in values["effective_n"]]
     return pd.DataFrame(columns)
-
-
-def _n_followers(valuation: Valuation) -> int:
-    return len((valuation.weighted or Weighted(valuation.model)).final_weights)
 
 
 def rule_table(analysis: Analysis) -> pd.DataFrame:

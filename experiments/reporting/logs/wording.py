@@ -141,7 +141,8 @@ def _time_counted(data: Rollouts) -> str | None:
     is_exact = np.ones(len(rate), bool) if span is None else span.least == span.most
     paying = np.unique(runs.state[is_exact & (rate == 1)])
     is_indicator = np.array_equal(rate[is_exact], np.isin(runs.state[is_exact], paying))
-    if is_indicator and 0 < len(paying) <= _LABELS_TOLD:
+    has_every_state = np.isin(runs.state[~is_exact], runs.state[is_exact]).all()
+    if is_indicator and has_every_state and 0 < len(paying) <= _LABELS_TOLD:
         return f"in {states_told([labels[state] for state in paying.tolist()], 'or')}"
     return None
 
@@ -233,7 +234,7 @@ def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s"
 
 
-def option_names(labels: Labels, column: str | None) -> list[Hashable]:
+def option_names(labels: Labels, column: object) -> list[Hashable]:
     """Names that can open a sentence. A code such as 1 or "yes" gets the name of its column."""
     if all(_CODE.fullmatch(str(label)) for label in labels):
         return [f"{column or 'option'} {label}" for label in labels]
