@@ -230,7 +230,7 @@ def test_visits_show_how_much_of_an_interval_is_unseen_timing(tmp_path):
         for time, state in ((0, "well"), (1, "well"), (1 + fell_ill, "ill"), (6, "dead"))
     ]
     log = pd.DataFrame(rows, columns=["episode", "time", "state", "option", "reward_rate"])
-    experiments.estimate(log, out=tmp_path, horizon=6, unit="years", terminal="dead")
+    experiments.estimate(log, gamma=1, out=tmp_path, unit="years", terminal="dead")
     found = pd.read_csv(tmp_path / "contrasts.csv").iloc[0]
     assert found[["difference", "timing_low", "timing_high"]].tolist() == pytest.approx([1, -2, 4])
     share = f"{6 / (found['high'] - found['low']):.0%}"
