@@ -67,10 +67,10 @@ def policy_choices(
     no option is available. Entries for those states are ignored.
     """
     n_states, n_options = available.shape
-    given = named_options(policy, states, options)
-    if given is None:
+    matched = named_options(policy, states, options)
+    if matched is None:
         matched = _by_label(policy, states, options)
-        given = check_array("policy", matched, (n_states,), available.shape)
+    given = check_array("policy", matched, (n_states,), available.shape)
     has_option = np.asarray(available.any(axis=1))
     if given.ndim == 1:
         valid = (given >= -1) & (given < n_options) & (given == np.floor(given))

@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._util.errors import SojournError, unknown_name
-from .._util.labels import Labels, places_among
+from .._util.labels import Labels, as_index, places_among
+from .._util.validation import check_array
 
 Regime: TypeAlias = (
     Hashable | Mapping[Hashable, Hashable] | Callable[[Hashable], Hashable] | ArrayLike
@@ -30,10 +31,20 @@ def is_option_label(regime: object, options: Labels) -> bool:
 
 
 def named_options(regime: object, states: Labels, options: Labels) -> np.ndarray | None:
-    """[S]: the option that a regime names in each state, or −1. It is None for a policy array."""
+    """The option [S] that a regime names in each state, or −1. It is None for a policy array.
+
+    A DataFrame with a column for each option gives probabilities [S,O].
+    """
     if is_option_label(regime, options):
         return np.full(len(states), _places("option", [regime], options)[0])
-    if isinstance(regime, pd.Series) and not pd.api.types.is_numeric_dtype(regime):
+    if isinstance(regime, pd.DataFrame):
+        return _labelled_probabilities(regime, states, options)
+    if isinstance(regime, pd.Series):
+        if pd.api.types.is_numeric_dtype(regime) and not _are_among(regime.dropna(), options):
+            return _in_order_of_states(regime, states, missing=-1)  # they are indices
+        is_by_label = _are_among(regime.index, states) or len(regime) != len(states)
+        if isinstance(regime.index, pd.RangeIndex) and not is_by_label:
+            regime = regime.set_axis(as_index(states))
         regime = regime.dropna().to_dict()
     if isinstance(regime, ChosenRegime):
         regime = _among_states(regime, states)
@@ -45,6 +56,29 @@ def named_options(regime: object, states: Labels, options: Labels) -> np.ndarray
     chosen = np.full(len(states), -1)
     chosen[_places("state", list(named), states)] = _places("option", list(named.values()), options)
     return chosen
+
+
+def _labelled_probabilities(frame: pd.DataFrame, states: Labels, options: Labels) -> np.ndarray:
+    if isinstance(frame.columns, pd.RangeIndex) and not _are_among(frame.columns, options):
+        return _in_order_of_states(frame, states, missing=0)
+    given = _in_order_of_states(frame, states, missing=0)
+    probability = np.zeros((len(given), len(options)))
+    probability[:, _places("option", frame.columns.tolist(), options)] = given
+    return probability
+
+
+def _in_order_of_states(rows: pd.Series | pd.DataFrame, states: Labels, missing: int) -> np.ndarray:
+    """By the labels in the index, unless that only numbers the rows."""
+    given = check_array("policy", rows.fillna(missing).to_numpy(), rows.shape)
+    if isinstance(rows.index, pd.RangeIndex) and not _are_among(rows.index, states):
+        return given
+    ordered = np.full((len(states), *rows.shape[1:]), float(missing))
+    ordered[_places("state", rows.index.tolist(), states)] = given
+    return ordered
+
+
+def _are_among(labels: pd.Series | pd.Index, among: Labels) -> bool:
+    return bool((places_among(labels.tolist(), among) >= 0).all())
 
 
 def _among_states(regime: ChosenRegime, states: Labels) -> Mapping[Hashable, Hashable]:

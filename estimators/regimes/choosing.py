@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.pair_models import MAX_UNRESOLVED
+from .future import CEILING, FLOOR
 from .modelled import Start
-from .process import CEILING, FLOOR, Process, Values
+from .process import Process, Values
 from .records import Records
 from .regime import observed_practice, policy_taking
 
@@ -64,17 +65,20 @@ def choose(process: Process, start: Start, candidates: np.ndarray) -> Choice:
     What is unresolved is put at its floor, so that no option gains by it.
     """
     records = process.records
+    rough = process.coarsened()
     policy = observed_practice(records)
     chosen = np.full(records.n_states, -1)
+    tried: set[bytes] = set()
     for _ in range(_MOST_IMPROVEMENTS):
-        arrivals = arrival_weights(process, policy, start.probability)
-        q = option_values(process, arrivals, process.values(policy, FLOOR))
+        arrivals = arrival_weights(rough, policy, start.probability)
+        q = option_values(rough, arrivals, rough.values(policy, FLOOR))
         best = best_rows(records, q, candidates)
         # A choice is kept at a tie, or it could go round a loop that never ends.
         is_kept = (chosen >= 0) & (q[chosen] >= q[best] - _TIE * np.abs(q).max())
         improved = np.where(is_kept, chosen, best)
-        if np.array_equal(improved, chosen):
+        if improved.tobytes() in tried:  # with a horizon, the choices can go round in a cycle
             break
+        tried.add(improved.tobytes())
         chosen = improved
         policy = policy_taking(chosen[chosen >= 0], records).probability
     rows = chosen[chosen >= 0]

@@ -157,7 +157,7 @@ def comparison_of(valuations: dict[Hashable, Valuation], level: float) -> Compar
             "effective_n": valuation.estimate.effective_n,
             "timing_low": valuation.estimate.shown_value - valuation.estimate.timing.below,
             "timing_high": valuation.estimate.shown_value + valuation.estimate.timing.above,
-            "supported_horizon": valuation.model.supported_horizon,
+            "supported_horizon": valuation.supported_horizon,
         }
         for valuation in valuations.values()
     ]

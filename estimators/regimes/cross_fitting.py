@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .choosing import choose, option_values
+from .choosing import arrival_weights, choose, option_values
 from .decision import Decision
 from .estimate import Estimate, Margins
+from .future import MIDWAY
 from .modelled import start_of
-from .process import MIDWAY
 from .question import Question, Valuation
 from .records import Records
 from .regime import policy_taking
@@ -61,13 +61,20 @@ class _Score(NamedTuple):
 def cross_fit(
     question: Question, decision: Decision, in_sample: Valuation, level: float, seed: int
 ) -> CrossFit:
-    process, records = question.process, question.records
-    rows, arrivals = decision.choice
-    by_one_method = replace(question, method=in_sample.method)
+    """The many halves are worked on a rough grid of times, whose error is then taken off."""
+    rough = replace(question, process=question.process.coarsened(), method=in_sample.method)
+    whole = _as_score(decision.choice.rows, in_sample, question, decision.choice.arrivals)
+    if rough.process is question.process:
+        arrivals, rough_whole = decision.choice.arrivals, whole
+    else:
+        policy = in_sample.model.policy.probability
+        arrivals = arrival_weights(rough.process, policy, in_sample.model.start.probability)
+        rough_whole = _score(whole.rows, rough, arrivals)
+
     scores = []
     q_from_halves = []
-    for in_first_half in _random_halves(records, seed):
-        halves = by_one_method.of_episodes(in_first_half), by_one_method.of_episodes(~in_first_half)
+    for in_first_half in _random_halves(question.records, seed):
+        halves = rough.of_episodes(in_first_half), rough.of_episodes(~in_first_half)
         for choosing, scoring in (halves, halves[::-1]):
             score = _score(_choose(choosing, decision), scoring, arrivals)
             if _may_be_biased(score, scoring):
@@ -75,21 +82,22 @@ def cross_fit(
             scores.append(score)
         # The two halves err in opposite ways, so one tells as much as both.
         half = halves[0]
-        following = half.process.values(policy_taking(rows, half.records).probability, MIDWAY)
-        q_from_halves.append(option_values(process, arrivals, following))
+        following = half.process.values(policy_taking(whole.rows, half.records).probability, MIDWAY)
+        q_from_halves.append(option_values(rough.process, arrivals, following))
 
-    q = option_values(process, arrivals, in_sample.model.values)
-    v = records.by_state(in_sample.model.policy.probability * q)
-    replicates = np.reshape(q_from_halves, (-1, len(q)))
+    q_error = rough_whole.q - whole.q
+    replicates = np.reshape(q_from_halves, (-1, len(whole.q))) - q_error
     # If every half chooses as the whole does, then no score came from the data that chose.
-    if all(np.array_equal(score.rows, rows) for score in scores):
-        return CrossFit(in_sample.estimate, q, v, replicates)
+    if all(np.array_equal(score.rows, whole.rows) for score in scores):
+        return CrossFit(whole.estimate, whole.q, whole.v, replicates)
     counts = np.array([score.counts for score in scores])
-    has_runs = np.array([records.by_state(each) > 0 for each in counts])
+    has_runs = np.array([question.records.by_state(each) > 0 for each in counts])
+    v = (has_runs * [score.v for score in scores]).sum(axis=0) / has_runs.sum(axis=0).clip(min=1)
+    grid_error = rough_whole.estimate.value - whole.estimate.value
     return CrossFit(
-        estimate=_mean_estimate([score.estimate for score in scores], in_sample.estimate, level),
-        q=np.average([score.q for score in scores], axis=0, weights=counts),
-        v=(has_runs * [score.v for score in scores]).sum(0) / np.maximum(has_runs.sum(0), 1),
+        estimate=_mean_estimate([s.estimate for s in scores], whole.estimate, grid_error, level),
+        q=np.average([score.q for score in scores], axis=0, weights=counts) - q_error,
+        v=v - (rough_whole.v - whole.v),
         q_from_halves=replicates,
     )
 
@@ -114,11 +122,15 @@ def _choose(half: Question, decision: Decision) -> np.ndarray:
 
 
 def _score(rows: np.ndarray, half: Question, arrivals: np.ndarray) -> _Score:
-    policy = policy_taking(rows, half.records)
-    valuation = half.value(policy)
-    q = option_values(half.process, arrivals, valuation.model.values)
-    v = half.records.by_state(policy.probability * q)
-    return _Score(rows, valuation.estimate, q, v, half.records.counts)
+    return _as_score(rows, half.value(policy_taking(rows, half.records)), half, arrivals)
+
+
+def _as_score(
+    rows: np.ndarray, valuation: Valuation, question: Question, arrivals: np.ndarray
+) -> _Score:
+    q = option_values(question.process, arrivals, valuation.model.values)
+    v = question.records.by_state(valuation.model.policy.probability * q)
+    return _Score(rows, valuation.estimate, q, v, question.records.counts)
 
 
 def _may_be_biased(score: _Score, half: Question) -> bool:
@@ -161,7 +173,9 @@ def _jackknifed(score: _Score, half: Question, arrivals: np.ndarray) -> _Score:
     )
 
 
-def _mean_estimate(scores: list[Estimate], in_sample: Estimate, level: float) -> Estimate:
+def _mean_estimate(
+    scores: list[Estimate], in_sample: Estimate, grid_error: float, level: float
+) -> Estimate:
     """The mean of the scores, with the variance of one split's two scores.
 
     More splits lower the variance by an amount that is not known, so no credit is taken for them.
@@ -173,7 +187,7 @@ def _mean_estimate(scores: list[Estimate], in_sample: Estimate, level: float) ->
     variance += by_split.var(ddof=1) / len(by_split)
     held_out = replace(
         in_sample,
-        value=float(values.mean()),
+        value=float(values.mean()) - grid_error,
         influence=influence,
         hidden_variance=max(float(variance - influence @ influence), 0.0),
     )

@@ -44,18 +44,23 @@ def curve_frame(name: Hashable, valuation: Valuation, level: float) -> pd.DataFr
     process = valuation.model.process
     assert isinstance(process, TimedProcess)
     records, grid = process.records, process.grid
-    if valuation.weighted is None:
+    by_followers = valuation.weighted
+    if by_followers is not None:
+        reach = min(grid.horizon, valuation.supported_horizon)
+        if by_followers.left_to_model.supported_horizon < reach:  # only the model sees that far
+            by_followers = None
+    if by_followers is None:
         occupation = _modelled_occupation(valuation.model, grid)
     else:
-        occupation = _weighted_occupation(valuation.weighted, grid)
+        occupation = _weighted_occupation(by_followers, grid)
     in_state = np.maximum(occupation.live + occupation.ended, 0.0)
     total = np.maximum(in_state.sum(axis=1), _NEGLIGIBLE)
     probability = in_state / total[:, None]
 
     at_risk = numbers_at_risk(valuation.weighted or Weighted(valuation.model), grid)
     n = np.full(grid.n_points, valuation.estimate.effective_n)
-    if valuation.weighted is not None or records.timeline.is_first.all():
-        live_share = occupation.live.sum(axis=1) / total
+    if by_followers is not None or records.timeline.is_first.all():
+        live_share = np.append(1.0, (occupation.live.sum(axis=1) / total)[:-1])  # just before
         is_followed = (live_share > _NEGLIGIBLE) & (at_risk.n_followers > 0)
         np.divide(at_risk.effective_n, live_share, out=n, where=is_followed)
     low, high = _wilson(probability, np.maximum(n, 1.0)[:, None], level)
@@ -63,7 +68,7 @@ def curve_frame(name: Hashable, valuation: Valuation, level: float) -> pd.DataFr
     states = np.flatnonzero(probability.max(axis=0) > _NEGLIGIBLE)
     n_points = min(grid.n_points, _MOST_POINTS, max(2, _MOST_ROWS // len(states)))
     points = np.unique(np.linspace(0, grid.n_points - 1, n_points).round().astype(int))
-    points = points[grid.times[points] <= valuation.model.supported_horizon]
+    points = points[grid.times[points] <= valuation.supported_horizon]
     point = np.repeat(points, len(states))
     state = np.tile(states, len(points))
     columns = {
@@ -97,29 +102,32 @@ def _sums_up_to(
 
 
 def _weighted_occupation(weighted: Weighted, grid: TimeGrid) -> _Occupation:
-    """Each follower counts for its weight, over the probability of not having been lost."""
+    """Each follower counts for W/G. One who is stranded stays in the state where last seen."""
     followers, censoring = weighted.followers, weighted.censoring
+    losses = censoring.losses
     runs = weighted.records.runs.take(followers.run)
     sums_up_to = partial(_sums_up_to, grid, width=weighted.records.n_states + 1)
-    start = _first_point_from(grid, followers.start)
-    end = _first_point_from(grid, followers.end)
-    live = sums_up_to(start, runs.state, followers.weight)
-    live -= sums_up_to(end, runs.state, followers.weight)
-
-    # One who is lost at a point still counts there, as an ending comes before a loss.
-    lost = followers.weight * (followers.is_last & ~runs.terminated)
-    last_state = np.where(runs.censored, runs.state, runs.next_state)
-    live += sums_up_to(end, last_state, lost)
-    live -= sums_up_to(_first_point_after(grid, followers.end), last_state, lost)
-
-    inverse_survival = censoring.inverse_survival()
-    loss_points = _first_point_after(grid, censoring.time)
-    n_losses = np.searchsorted(loss_points, np.arange(grid.n_points), side="right")
-    ending = followers.weight * inverse_survival[np.searchsorted(censoring.time, followers.end)]
-    return _Occupation(
-        live=live * inverse_survival[n_losses, None],
-        ended=sums_up_to(end, runs.next_state, ending * runs.terminated),
+    start = _first_point_from(grid, followers.start * followers.tick)
+    end_time = followers.end * followers.tick
+    # One who is cut at a point still counts there, as an ending comes before a loss.
+    end = np.where(
+        runs.censored, _first_point_after(grid, end_time), _first_point_from(grid, end_time)
     )
+
+    final_weight = followers.weight * censoring.at_end
+    last_state = np.where(runs.censored, runs.state, runs.next_state)
+    stops_at_horizon = runs.goes_on & followers.is_last & (followers.end == followers.horizon)
+    stays = censoring.is_stranded | stops_at_horizon
+    live = sums_up_to(end, last_state, final_weight * stays)
+    # During a run, 1/G grows by the factors of its stratum's losses.
+    factors = np.exp(losses.log_factors)
+    ticks = np.round(grid.times / followers.tick).astype(np.int64)
+    for stratum in np.unique(censoring.stratum).tolist():
+        weight = (censoring.stratum == stratum) * followers.weight * censoring.at_start
+        weight /= factors[losses.first]
+        running = sums_up_to(start, runs.state, weight) - sums_up_to(end, runs.state, weight)
+        live += running * factors[losses.place(stratum, ticks), None]
+    return _Occupation(live, ended=sums_up_to(end, runs.next_state, final_weight * runs.terminated))
 
 
 def _modelled_occupation(model: Modelled, grid: TimeGrid) -> _Occupation:
@@ -155,8 +163,8 @@ def _modelled_occupation(model: Modelled, grid: TimeGrid) -> _Occupation:
 def numbers_at_risk(weighted: Weighted, grid: TimeGrid) -> AtRisk:
     followers = weighted.followers
     is_first = weighted.records.timeline.is_first[followers.run]
-    enters = np.where(is_first, 0, _first_point_after(grid, followers.start))
-    leaves = _first_point_after(grid, followers.end)
+    enters = np.where(is_first, 0, _first_point_after(grid, followers.start * followers.tick))
+    leaves = _first_point_after(grid, followers.end * followers.tick)
     column = np.zeros(len(enters), np.int64)
 
     def total(amount: np.ndarray) -> np.ndarray:

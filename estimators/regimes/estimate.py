@@ -36,12 +36,16 @@ class Margins(NamedTuple):
     below: float
     above: float
 
+    def plus(self, other: "Margins") -> "Margins":
+        return Margins(below=self.below + other.below, above=self.above + other.above)
+
     def minus(self, other: "Margins") -> "Margins":
         """For a difference, which is lowest where what is subtracted is highest."""
         return Margins(below=self.below + other.above, above=self.above + other.below)
 
 
 NO_MARGINS = Margins(0.0, 0.0)
+NO_LIMITS = Bounds(-np.inf, np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +67,8 @@ class Estimate:
     unresolved, timing : Margins
     is_open : bool
         Whether so much is unresolved that there is no value to show.
+    limits : Bounds
+        What the truth cannot pass.
     """
 
     value: float
@@ -73,6 +79,7 @@ class Estimate:
     unresolved: Margins = NO_MARGINS
     timing: Margins = NO_MARGINS
     is_open: bool = False
+    limits: Bounds = NO_LIMITS
 
     @property
     def shown_value(self) -> float:
@@ -112,10 +119,10 @@ class Estimate:
             one_more=np.array(self.one_more),
             level=level,
         )
-        return Bounds(
-            low=float(self.value - low - self.unresolved.below - self.timing.below),
-            high=float(self.value + high + self.unresolved.above + self.timing.above),
-        )
+        margins = self.unresolved.plus(self.timing)
+        lowest = max(self.value - low - margins.below, self.limits.low)
+        highest = min(self.value + high + margins.above, self.limits.high)
+        return Bounds(low=float(min(lowest, self.value)), high=float(max(highest, self.value)))
 
 
 def sampling_limits(

@@ -9,6 +9,12 @@ from ..._util.errors import SojournError
 from ...core.trajectories import Rollouts
 from ...equations.planning import Bounds, discounted_time, step_equivalent
 from ..uncertainty.return_bounds import check_rewards_within, optional_range
+from .records import Records
+
+# An outlook says where what is unresolved is put, between the least and the most it could be worth.
+FLOOR = 0.0
+MIDWAY = 0.5
+CEILING = 1.0
 
 
 class Side(NamedTuple):
@@ -33,13 +39,29 @@ class FutureRange(NamedTuple):
         The time that stands for "for ever" where a finite figure is needed: the longest follow-up.
     limits : Bounds
         On any future, where more is known of that than the range of rewards tells.
+    longest_missed : float
+        How long an episode that the sample missed is taken to last. Where most episodes were seen
+        to end, it is the longest follow-up, and otherwise infinite.
     """
 
     worst: Side
     best: Side
     gamma: float
     longest: float
-    limits: Bounds = Bounds(-np.inf, np.inf)
+    limits: Bounds
+    longest_missed: float
+
+    def certain_limits(self, horizon: float) -> Bounds:
+        """What no value can pass. A side that rests on how often rewards come sets no limit."""
+        low = -np.inf if self.worst.once and self.worst.rate else float(self.floor(horizon))
+        high = np.inf if self.best.once and self.best.rate else float(self.ceiling(horizon))
+        return Bounds(low, high)
+
+    def of_missed_event(self) -> "FutureRange":
+        """The narrower range of an episode that is rare, but is like those that were seen."""
+        low = float(self.floor(self.longest_missed))
+        high = float(self.ceiling(self.longest_missed))
+        return self._replace(limits=Bounds(low, high))
 
     def floor(self, time_left: np.ndarray | float) -> np.ndarray:
         return self._worth(self.worst, time_left)
@@ -73,11 +95,11 @@ class _Kind(NamedTuple):
 
 def future_range(
     data: Rollouts,
-    gamma: float,
-    longest: float,
+    records: Records,
     reward_range: ArrayLike | None,
     value_range: ArrayLike | None = None,
 ) -> FutureRange:
+    gamma = records.gamma
     stated = optional_range("reward_range", reward_range)
     if stated is not None:
         check_rewards_within(data, stated)
@@ -107,7 +129,15 @@ def future_range(
 
     low, high = optional_range("value_range", value_range) or (-np.inf, np.inf)
     limits = Bounds(min(low, 0.0), max(high, 0.0))
-    return FutureRange(worst=side(-1), best=side(+1), gamma=gamma, longest=longest, limits=limits)
+    most_episodes_end = 2 * records.runs.terminated.sum() > records.n_episodes
+    return FutureRange(
+        worst=side(-1),
+        best=side(+1),
+        gamma=gamma,
+        longest=records.follow_up,
+        limits=limits,
+        longest_missed=records.follow_up if most_episodes_end and records.follow_up else np.inf,
+    )
 
 
 def _kinds(data: Rollouts) -> list[_Kind]:

@@ -8,8 +8,9 @@ import pandas as pd
 from ...core.pair_models import MAX_UNRESOLVED
 from .choosing import best_rows, option_values, whole_span
 from .estimate import sampling_limits
+from .future import FLOOR, MIDWAY
 from .modelled import PairTargets, pair_targets
-from .process import FLOOR, MIDWAY, Process
+from .process import Process
 from .records import Records
 
 

@@ -9,9 +9,11 @@ import numpy as np
 from ...core.pair_models import MAX_UNRESOLVED
 from ...equations.estimation import aalen_johansen_influence
 from .estimate import Estimate, Margins
-from .process import CEILING, FLOOR, MIDWAY, Process, Unresolved, Values
+from .future import CEILING, FLOOR, MIDWAY
+from .process import Process, Values
 from .records import Records
 from .regime import Policy
+from .unresolved import Unresolved
 
 
 class Start(NamedTuple):
@@ -59,35 +61,25 @@ class Modelled:
         """[S]: how often the regime would take an option that nobody took there."""
         return self.process.visits(self.occupancy) * self.policy.unseen_share
 
-    @property
-    def supported_horizon(self) -> float:
-        """The time by which follow-up has lost more than a negligible part of the start."""
-        unresolved = self.unresolved
-        order = np.argsort(unresolved.time, kind="stable")
-        too_much = np.cumsum(unresolved.probability[order]) > MAX_UNRESOLVED
-        return float(unresolved.time[order[too_much.argmax()]]) if too_much.any() else np.inf
-
     @cached_property
     def follow_up_margins(self) -> Margins:
-        """From putting what is unresolved at its floor, and at its ceiling."""
-        future = self.process.setting.future
-        reached = self.unresolved.probability > 0
-        probability = self.unresolved.probability[reached]
-        time_left = self.unresolved.time_left[reached]
-        guess = future.between(time_left, MIDWAY)
-        return Margins(
-            below=float(probability @ (guess - future.floor(time_left))),
-            above=float(probability @ (future.ceiling(time_left) - guess)),
-        )
+        return self.unresolved.margins(self.process.setting.future)
 
     @property
     def is_open(self) -> bool:
         """Whether what is unresolved spans more than a negligible share of all possible values."""
-        future, horizon = self.process.setting.future, self.process.setting.horizon
-        time_left = self.unresolved.time_left
-        spans = future.between(time_left, CEILING) - future.between(time_left, FLOOR)
-        whole_span = future.between(horizon, CEILING) - future.between(horizon, FLOOR)
-        return bool(self.unresolved.probability @ spans > MAX_UNRESOLVED * whole_span)
+        setting = self.process.setting
+        return self.unresolved.share_of_span(setting.future, setting.horizon) > MAX_UNRESOLVED
+
+    @cached_property
+    def unseen_margins(self) -> Margins:
+        """Where the regime's own option was never taken, observed practice only stands in."""
+        lowest = self.process.extreme_targets(self.occupancy, FLOOR)
+        highest = self.process.extreme_targets(self.occupancy, CEILING)
+        return Margins(
+            below=float(self.policy.unseen_share @ np.maximum(self._state_targets - lowest, 0)),
+            above=float(self.policy.unseen_share @ np.maximum(highest - self._state_targets, 0)),
+        )
 
     @cached_property
     def timing_margins(self) -> Margins:
@@ -107,45 +99,41 @@ class Modelled:
         process, records = self.process, self.process.records
         probability = self.policy.probability
         process.refuse_split_rewards(probability, self.occupancy)
-        pairs = pair_targets(process, self.occupancy, self.values, wanted=probability > 0)
-        state_mean = records.by_state(probability * pairs.mean)
+        pairs = self._pair_targets
 
         influence = probability[records.runs.pair] * pairs.influence
-        influence += self._influence_on_practice(pairs.mean, state_mean)
+        influence += self._influence_on_practice()
         if self.start.runs is not None:
             start_values = self.values.v[0, records.runs.state[self.start.runs]]
             influence[self.start.runs] += (start_values - self.value) / len(self.start.runs)
 
-        # Where the regime's own option was never taken, observed practice only stands in for it.
-        unseen_share = self.policy.unseen_share
-        lowest, highest = (
-            process.extreme_targets(self.occupancy, outlook) for outlook in (FLOOR, CEILING)
-        )
         grid_error = process.grid_error(probability, self.occupancy, self.values)
-        unresolved = Margins(
-            below=self.follow_up_margins.below
-            + float(unseen_share @ np.maximum(state_mean - lowest, 0))
-            + grid_error,
-            above=self.follow_up_margins.above
-            + float(unseen_share @ np.maximum(highest - state_mean, 0))
-            + grid_error,
-        )
+        unresolved = self.follow_up_margins.plus(self.unseen_margins)
         return Estimate(
             value=self.value,
             influence=records.by_episode(influence),
             hidden_variance=float(probability**2 @ pairs.hidden_variance),
             effective_n=self._effective_n(),
             one_more=Margins(*(probability * pairs.one_more).max(axis=1)),
-            unresolved=unresolved,
+            unresolved=unresolved.plus(Margins(grid_error, grid_error)),
             timing=self.timing_margins,
             is_open=self.is_open,
+            limits=process.setting.certain_limits,
         )
 
-    def _influence_on_practice(self, pair_mean: np.ndarray, state_mean: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _pair_targets(self) -> "PairTargets":
+        return pair_targets(self.process, self.occupancy, self.values, self.policy.probability > 0)
+
+    @cached_property
+    def _state_targets(self) -> np.ndarray:
+        return self.process.records.by_state(self.policy.probability * self._pair_targets.mean)
+
+    def _influence_on_practice(self) -> np.ndarray:
         """Where the regime does as the log did, each run's own choice is part of that estimate."""
         records = self.process.records
         runs = records.runs
-        advantage = pair_mean[runs.pair] - state_mean[runs.state]
+        advantage = self._pair_targets.mean[runs.pair] - self._state_targets[runs.state]
         return (
             self.policy.follows_practice[runs.state] * advantage / records.state_counts[runs.state]
         )
@@ -196,8 +184,9 @@ def pair_targets(
     influence *= np.sqrt(counts / np.maximum(counts - 1, 1))[runs.pair]
 
     state = records.pairs.state
-    room_below = np.maximum(mean - process.extreme_targets(occupancy, FLOOR)[state], 0)
-    room_above = np.maximum(process.extreme_targets(occupancy, CEILING)[state] - mean, 0)
+    missed = process.setting.future.of_missed_event()
+    room_below = np.maximum(mean - process.extreme_targets(occupancy, FLOOR, missed)[state], 0)
+    room_above = np.maximum(process.extreme_targets(occupancy, CEILING, missed)[state] - mean, 0)
     return PairTargets(
         mean=mean,
         influence=influence,

@@ -14,13 +14,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ...equations.planning import Bounds
+from .estimate import NO_LIMITS
 from .future import FutureRange
 from .records import Records
-
-# An outlook says where what is unresolved is put, between the least and the most it could be worth.
-FLOOR = 0.0
-MIDWAY = 0.5
-CEILING = 1.0
+from .unresolved import Unresolved
 
 
 class Setting(NamedTuple):
@@ -39,6 +37,11 @@ class Setting(NamedTuple):
     future: FutureRange
     unknown: float | None
 
+    @property
+    def certain_limits(self) -> Bounds:
+        """On any regime's value. An `unknown` may lie outside the range of rewards."""
+        return self.future.certain_limits(self.horizon) if self.unknown is None else NO_LIMITS
+
 
 class Values(NamedTuple):
     """By point in time, and then by state or pair. Each is discounted to the start.
@@ -49,15 +52,6 @@ class Values(NamedTuple):
     v: np.ndarray  # [T,S]
     q: np.ndarray  # [T,P]
     outlook: float
-
-
-class Unresolved(NamedTuple):
-    """The parts of the start that the data stop following, as arrays with an element for each."""
-
-    state: np.ndarray
-    probability: np.ndarray  # discounted to `time`
-    time: np.ndarray  # since the start; without a horizon, since the start of the run
-    time_left: np.ndarray
 
 
 class Process(Protocol):
@@ -71,6 +65,10 @@ class Process(Protocol):
 
     def refitted(self, records: Records) -> "Process":
         """The same for part of the records, on the same points in time."""
+        ...
+
+    def coarsened(self) -> "Process":
+        """The same on fewer points in time, if it has many, for work that is done many times."""
         ...
 
     def values(self, policy: np.ndarray, outlook: float) -> Values: ...
@@ -91,8 +89,13 @@ class Process(Protocol):
         """[S]: the discounted decisions in each state."""
         ...
 
-    def extreme_targets(self, occupancy: np.ndarray, outlook: float) -> np.ndarray:
-        """[S]: the target of a run whose whole future is at its floor, or at its ceiling."""
+    def extreme_targets(
+        self, occupancy: np.ndarray, outlook: float, future: FutureRange | None = None
+    ) -> np.ndarray:
+        """[S]: the target of a run whose whole future is at its floor, or at its ceiling.
+
+        By default the `future` is that of the setting.
+        """
         ...
 
     def unresolved(self, policy: np.ndarray, occupancy: np.ndarray) -> Unresolved: ...

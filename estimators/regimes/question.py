@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..._util.errors import SojournError, unknown_name
-from ..._util.labels import Labels, by_state, named, places_among
+from ..._util.labels import by_state, named, places_among
 from ..._util.validation import check_gamma, check_number, is_distribution
 from ...core.pair_models import MAX_UNRESOLVED
 from ...core.trajectories import Rollouts, check_rollouts
@@ -48,6 +49,14 @@ class Valuation(NamedTuple):
     def method(self) -> Method:
         return "model" if self.weighted is None else "weighted"
 
+    @property
+    def supported_horizon(self) -> float:
+        """How far the model, or else the followers, can see."""
+        by_model = self.model.unresolved.supported_horizon
+        if self.weighted is None:
+            return by_model
+        return max(by_model, self.weighted.left_to_model.supported_horizon)
+
 
 @dataclass(frozen=True, eq=False)
 class Question:
@@ -85,16 +94,16 @@ class Question:
 
     def refuse_if_unreached(self, valuations: list[Valuation], or_any_option: bool = False) -> None:
         """Raise if follow-up leaves open all of these values, and that of "always" each option."""
-        models = [valuation.model for valuation in valuations]
-        if not all(model.is_open for model in models):
+        if not all(valuation.estimate.is_open for valuation in valuations):
             return
+        supported = max(valuation.supported_horizon for valuation in valuations)
         for option in range(len(self.records.option_labels) if or_any_option else 0):
             rows = np.flatnonzero(self.records.pairs.option == option)
-            models.append(self.modelled(policy_taking(rows, self.records)))
-            if not models[-1].is_open:
+            always = self.value(policy_taking(rows, self.records))
+            if not always.estimate.is_open:
                 return
-        self.refuse_dead_ends(models[0])
-        supported = max(model.supported_horizon for model in models)
+            supported = max(supported, always.supported_horizon)
+        self.refuse_dead_ends(valuations[0].model)
         if np.isinf(self.horizon):
             raise SojournError(
                 "too many runs were still going when follow-up ended for any regime to have a "
@@ -112,6 +121,13 @@ class Question:
                 "leaves. If it ends the episode, name it with terminal= or --terminal. If it means "
                 "that the run was cut, give --column censored=next_state=LABEL. Otherwise value it "
                 "with unknown= or --unknown"
+            )
+        at_once = (unresolved.time == 0) & (unresolved.probability > MAX_UNRESOLVED)
+        if np.isinf(self.horizon) and at_once.any():
+            raise SojournError(
+                f"from state {named(self.records.state_labels, unresolved.state[at_once])}, no run "
+                "was seen to lead to an end, so there is no total. Give a horizon, or a gamma "
+                "below 1"
             )
 
     def _has_enough_followers(self, weighted: Weighted) -> bool:
@@ -145,12 +161,12 @@ def question_of(
         )
     setting = Setting(
         horizon=np.inf if horizon is None else _check_horizon(horizon),
-        future=future_range(data, gamma, records.follow_up, reward_range, value_range),
+        future=future_range(data, records, reward_range, value_range),
         unknown=None if unknown is None else check_number("unknown", unknown),
     )
     if method != "model" and np.isfinite(setting.horizon):
         _refuse_horizon_past_episodes(records, setting.horizon)
-    given_start = None if start is None else _start_distribution(start, records.state_labels)
+    given_start = None if start is None else _start_distribution(start, records)
     if records.has_episodes and records.n_episodes < _FEWEST_EPISODES and method != "weighted":
         given_start = start_of(records, given_start).probability
         records = records.without_episodes()
@@ -186,7 +202,10 @@ def _past_follow_up(horizon: float, supported: float) -> SojournError:
     )
 
 
-def _start_distribution(start: StartStates, labels: Labels) -> np.ndarray:
+def _start_distribution(start: StartStates, records: Records) -> np.ndarray:
+    labels = records.state_labels
+    if isinstance(start, pd.Series):
+        start = start.to_dict()
     if isinstance(start, Mapping | np.ndarray | list):
         probability = by_state("start", start, labels, missing=0.0)
         if not is_distribution(probability):
@@ -195,4 +214,6 @@ def _start_distribution(start: StartStates, labels: Labels) -> np.ndarray:
     (state,) = places_among([start], labels)
     if state < 0:
         raise unknown_name("start state", start, labels)
+    if not records.state_counts[state]:
+        raise SojournError(f"no run starts in state {start!r}, so it cannot be the start")
     return 1.0 * (np.arange(len(labels)) == state)

@@ -8,13 +8,21 @@ from ..._util.errors import SojournError
 from ..._util.jit import jit_entry
 from .records import SAME_TIME, Records
 
-# A recursion takes a product for each point and move. Exact answers are worth far more of those.
-_MOST_EXACT_PRODUCTS = 5e9
-_MOST_OTHER_PRODUCTS = 2e8
-_MOST_TABLE_CELLS = 20_000_000  # points times pairs
 _USUAL_INTERVALS = 2048
 _FEWEST_INTERVALS = 16
 _SETTLED = 1e-14  # the change, as a share, at which moves that take no time have played out
+
+
+class Budget(NamedTuple):
+    """What a grid may cost. A recursion takes a product for each point and move."""
+
+    products_if_exact: float
+    products_otherwise: float
+    table_cells: int  # points times pairs
+
+
+FINE = Budget(products_if_exact=5e9, products_otherwise=2e8, table_cells=20_000_000)
+ROUGH = Budget(products_if_exact=2e7, products_otherwise=5e6, table_cells=300_000)
 
 
 class TimeGrid(NamedTuple):
@@ -64,12 +72,13 @@ class Moves(NamedTuple):
         )
 
 
-def time_grid(records: Records, horizon: float) -> TimeGrid:
+def time_grid(records: Records, horizon: float, budget: Budget = FINE) -> TimeGrid:
     """A grid on which every duration falls, if there is one that is affordable."""
     runs = records.runs
     in_time = ~runs.censored & (runs.duration <= horizon * (1 + SAME_TIME))
-    most_points = _MOST_TABLE_CELLS // max(len(records.pairs), records.n_states)
-    if most_points <= _FEWEST_INTERVALS:
+    width = max(len(records.pairs), records.n_states)
+    most_points = budget.table_cells // width
+    if width * _FEWEST_INTERVALS >= FINE.table_cells:
         raise SojournError(
             f"{len(records.pairs):,} pairs of states and options are too many for a horizon; "
             "merge some states"
@@ -80,14 +89,17 @@ def time_grid(records: Records, horizon: float) -> TimeGrid:
     def products(n_points: int) -> int:
         return n_points * min(2 * int(going_on.sum()), n_routes * n_points)
 
-    spacing = _common_divisor(np.unique(runs.duration[in_time]), horizon, most_points)
-    if spacing is not None:
+    durations = np.unique(runs.duration[in_time])
+    for on_grid in (np.append(durations, horizon), durations):  # the horizon too, if it can be
+        spacing = _common_divisor(on_grid, horizon, most_points)
+        if spacing is None:
+            continue
         n_points = int(horizon * (1 + SAME_TIME) / spacing) + 1
-        if products(n_points) <= _MOST_EXACT_PRODUCTS:
+        if products(n_points) <= budget.products_if_exact:
             return TimeGrid(spacing, n_points, horizon)
     n_intervals = _USUAL_INTERVALS
     while n_intervals > _FEWEST_INTERVALS and (
-        n_intervals >= most_points or products(n_intervals) > _MOST_OTHER_PRODUCTS
+        n_intervals >= most_points or products(n_intervals) > budget.products_otherwise
     ):
         n_intervals //= 2
     return TimeGrid(horizon / n_intervals, n_intervals + 1, horizon)
@@ -97,8 +109,8 @@ def _common_divisor(durations: np.ndarray, horizon: float, most_points: int) -> 
     """The longest time that divides all the sorted `durations`, by Euclid's method."""
     tolerance = SAME_TIME * horizon
     durations = durations[durations > tolerance]
-    if not len(durations):
-        return None
+    if not len(durations) or durations[0] >= horizon:
+        return None  # any grid would be exact, and a fine one shows how the numbers at risk fall
     divisor = float(durations[0])
     while horizon < divisor * (most_points - 1):
         remainders = np.abs(durations - np.round(durations / divisor) * divisor)

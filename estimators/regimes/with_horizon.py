@@ -18,9 +18,11 @@ from scipy import sparse
 from ..._util.errors import SojournError
 from ..._util.graphs import leading_to
 from ...equations.planning import discounted_time
-from .process import Setting, Unresolved, Values, survivors
+from .future import FutureRange
+from .process import Setting, Values, survivors
 from .records import SAME_TIME, Records, refuse_instant_cycles
-from .time_grid import Moves, TimeGrid, correlate, run_backward, run_forward
+from .time_grid import ROUGH, Moves, TimeGrid, correlate, run_backward, run_forward, time_grid
+from .unresolved import Unresolved
 
 _NEGLIGIBLE = 1e-12  # of the start
 
@@ -45,6 +47,10 @@ class TimedProcess:
 
     def refitted(self, records: Records) -> Self:
         return replace(self, records=records)
+
+    def coarsened(self) -> Self:
+        grid = time_grid(self.records, self.setting.horizon, ROUGH)
+        return self if grid.n_points >= self.grid.n_points else replace(self, grid=grid)
 
     def values(self, policy: np.ndarray, outlook: float) -> Values:
         records = self.records
@@ -96,9 +102,11 @@ class TimedProcess:
     def visits(self, occupancy: np.ndarray) -> np.ndarray:
         return (self._discounts * (self.grid.time_left > 0)) @ occupancy
 
-    def extreme_targets(self, occupancy: np.ndarray, outlook: float) -> np.ndarray:
-        future = self.setting.future.between(self.grid.time_left, outlook)
-        return (self._discounts * future) @ occupancy
+    def extreme_targets(
+        self, occupancy: np.ndarray, outlook: float, future: FutureRange | None = None
+    ) -> np.ndarray:
+        worth = (future or self.setting.future).between(self.grid.time_left, outlook)
+        return (self._discounts * worth) @ occupancy
 
     def unresolved(self, policy: np.ndarray, occupancy: np.ndarray) -> Unresolved:
         records = self.records

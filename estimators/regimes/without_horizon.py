@@ -11,8 +11,10 @@ from ..._util.csr import Sparse, as_sparse
 from ..._util.graphs import leading_to
 from ..._util.linear import Resolvent
 from ...equations.planning import bellman_backup, discounted_time
-from .process import Setting, Unresolved, Values, survivors
+from .future import FutureRange
+from .process import Setting, Values, survivors
 from .records import Records, refuse_instant_cycles
+from .unresolved import Unresolved
 
 
 class _Chain(NamedTuple):
@@ -31,6 +33,9 @@ class EndlessProcess:
 
     def refitted(self, records: Records) -> Self:
         return replace(self, records=records)
+
+    def coarsened(self) -> Self:
+        return self
 
     def values(self, policy: np.ndarray, outlook: float) -> Values:
         records = self.records
@@ -59,8 +64,10 @@ class EndlessProcess:
     def visits(self, occupancy: np.ndarray) -> np.ndarray:
         return occupancy[0]
 
-    def extreme_targets(self, occupancy: np.ndarray, outlook: float) -> np.ndarray:
-        return occupancy[0] * self.setting.future.between(np.inf, outlook)
+    def extreme_targets(
+        self, occupancy: np.ndarray, outlook: float, future: FutureRange | None = None
+    ) -> np.ndarray:
+        return occupancy[0] * (future or self.setting.future).between(np.inf, outlook)
 
     def unresolved(self, policy: np.ndarray, occupancy: np.ndarray) -> Unresolved:
         records = self.records
@@ -128,10 +135,14 @@ class EndlessProcess:
         moves.eliminate_zeros()
         has_no_runs = records.state_counts == 0
         leaves = records.pair_means(~runs.goes_on | (self._discount < 1))
-        trapped = ~leading_to(moves, has_no_runs | (records.by_state(policy * leaves) > 0))
+        can_leave = has_no_runs | (records.by_state(policy * leaves) > 0)
+        trapped = ~leading_to(moves, can_leave)
         if trapped.any():
             # A loop whose way out was never seen has no total, unless it takes no time at all.
             takes_time = records.by_state(policy * records.pair_means(runs.duration)) > 0
             refuse_instant_cycles(records, trapped & ~leading_to(moves, takes_time))
-            moves = as_sparse(sparse.diags_array(1.0 - trapped) @ moves)
+            pays = records.by_state(policy * records.pair_means(self._seen_rewards != 0)) > 0
+            is_idle = trapped & ~leading_to(moves, pays)  # so it is worth 0
+            trapped = ~leading_to(moves, can_leave | is_idle)
+            moves = as_sparse(sparse.diags_array(1.0 - (trapped | is_idle)) @ moves)
         return _Chain(moves, open=has_no_runs | trapped)

@@ -173,7 +173,7 @@ def _timing(row: Contrast) -> list[str]:
 def _open_values(analysis: Analysis, wording: Wording) -> list[str]:
     valuations = analysis.compared or analysis.fixed_in_advance
     reach = {
-        name: valuation.model.supported_horizon
+        name: valuation.supported_horizon
         for name, valuation in valuations.items()
         if valuation.estimate.is_open
     }
