@@ -181,7 +181,10 @@ def pair_targets(
         case_weight=runs.case_weight[order],
     )
     # Deviations from a sample's own mean are too small, by Bessel's factor.
-    influence *= np.sqrt(counts / np.maximum(counts - 1, 1))[runs.pair]
+    squared_weights = np.bincount(runs.pair, runs.case_weight**2, len(counts))
+    effective_n = np.bincount(runs.pair, runs.case_weight, len(counts)) ** 2
+    effective_n /= np.maximum(squared_weights, 1)
+    influence *= np.sqrt(effective_n / np.maximum(effective_n - 1, 1))[runs.pair]
 
     state = records.pairs.state
     missed = process.setting.future.of_missed_event()
@@ -191,7 +194,7 @@ def pair_targets(
         mean=mean,
         influence=influence,
         hidden_variance=(counts == 1) * room_below * room_above,  # Bhatia and Davis's bound
-        one_more=np.array([room_below, room_above]) / (counts + 1),
+        one_more=np.array([room_below, room_above]) / (effective_n + 1),
     )
 
 

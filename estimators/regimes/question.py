@@ -109,6 +109,11 @@ class Question:
                 "too many runs were still going when follow-up ended for any regime to have a "
                 f"value. Give a horizon, of at most {supported:g}, or a smaller gamma"
             )
+        if self.horizon <= self.records.follow_up:
+            raise SojournError(
+                f"follow-up leaves every regime's value open at the horizon of {self.horizon:g}; "
+                f"the data support a horizon of at most {supported:g}"
+            )
         raise _past_follow_up(self.horizon, supported)
 
     def refuse_dead_ends(self, model: Modelled) -> None:

@@ -180,10 +180,16 @@ def test_every_form_of_a_regime_gives_the_same_answer():
         "series": pd.Series(named),
         "silent where there is no choice": {"new": "A", "no response": "C"},
         "indices": indices,
+        "labelled probabilities": pd.get_dummies(pd.Series(named)).iloc[::-1, ::-1],
         "probabilities": np.eye(len(log.option_labels))[indices],
     }
     values = compare(log, forms, gamma=1, horizon=4).values["value"]
     assert values.tolist() == pytest.approx([values.iloc[0]] * len(forms), abs=1e-12)
+
+
+def test_a_series_of_numbers_names_options_by_label():
+    log = one_state_log([1, 2] * 10, [5, 9] * 10, False)
+    assert compare(log, {"": pd.Series({"alive": 1})}, 1).values["value"].item() == pytest.approx(5)
 
 
 def test_planners_and_rollout_take_regimes():
@@ -307,6 +313,14 @@ TWO_STAGES = ("a", "x", "b", 2), ("a", "y", "b", 2), ("b", "x", "dead", 3)
 def test_a_bad_question_is_refused_by_name(regime, question, message):
     with pytest.raises(SojournError, match=message):
         compare(runs(*TWO_STAGES, reward=1), {"mine": regime}, 1, **{"start": "a", **question})
+
+
+def test_a_loop_with_no_way_out_is_named_unless_it_pays_nothing():
+    looping = ("a", "x", "b", 2), ("b", "x", "b", 3)
+    with pytest.raises(SojournError, match="from state 'b', no run was seen to lead to an end"):
+        compare(runs(*looping, reward_rate=1), {"": "x"}, gamma=1, start="b")
+    found = compare(runs(*looping, reward_rate=[1, 0]), {"": "x"}, gamma=1, start="a")
+    assert found.values["value"].item() == pytest.approx(2)
 
 
 def test_a_horizon_past_all_follow_up_is_refused():
