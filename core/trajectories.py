@@ -150,6 +150,8 @@ class Rollouts:
                 "censored": runs.censored,
             }
         )
+        if self.propensity is not None:
+            frame["propensity"] = self.propensity
         if len(runs.episode):
             frame.insert(0, "episode", runs.episode)
         return frame
