@@ -337,7 +337,7 @@ def duration_law(
     if len(ended):
         mass = ended["probability"].cumsum().to_numpy()
         last_shown = ended["duration"].iloc[mass.searchsorted(_MASS_SHOWN * mass[-1])]
-        ax.set_xlim(0, 1.05 * last_shown)
+        ax.set_xlim(0, 1.05 * last_shown or 1)  # runs may all have length 0
         ax.legend(title="next state", frameon=False, fontsize=8, title_fontsize=8)
     ax.set(xlabel="duration (time units)", ylabel="probability of having ended there")
     ax.set_ylim(0, 1.02)

@@ -11,6 +11,7 @@ from scipy import signal, stats
 from ..._util.labels import labelled
 from .modelled import Modelled
 from .question import Valuation
+from .records import Records
 from .time_grid import TimeGrid
 from .weighted import Weighted
 from .with_horizon import TimedProcess
@@ -33,6 +34,14 @@ class AtRisk(NamedTuple):
 
     n_followers: np.ndarray
     effective_n: np.ndarray
+
+
+def labels_with_the_end(records: Records) -> list[Hashable]:
+    """The labels of the states and then `THE_END`, in more brackets if a state has that label."""
+    the_end = THE_END
+    while the_end in records.state_labels:
+        the_end = f"({the_end})"
+    return [*records.state_labels, the_end]
 
 
 def curve_frame(name: Hashable, valuation: Valuation, level: float) -> pd.DataFrame:
@@ -74,7 +83,7 @@ def curve_frame(name: Hashable, valuation: Valuation, level: float) -> pd.DataFr
     columns = {
         "regime": [name] * len(point),
         "time": grid.times[point],
-        "state": labelled(state, [*records.state_labels, THE_END]),
+        "state": labelled(state, labels_with_the_end(records)),
         "probability": probability[point, state],
         "low": low[point, state],
         "high": high[point, state],

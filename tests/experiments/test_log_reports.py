@@ -259,6 +259,13 @@ def test_a_state_in_several_columns_is_written_as_the_command_takes_it(tmp_path)
     assert worth.tolist() == pytest.approx([(800 + 3) / 82, (800 + 2) / 82])
 
 
+@pytest.mark.filterwarnings("error")
+def test_runs_of_length_0_and_a_state_that_is_named_like_the_end_are_drawn(tmp_path):
+    log = trial({"A": [0, 0], "B": [1, 2]}, state="(ended)", to=None).assign(terminated=True)
+    experiments.estimate(log, out=tmp_path, horizon=2)
+    assert set(pd.read_csv(tmp_path / "curves.csv")["state"]) == {"(ended)", "((ended))"}
+
+
 def test_another_function_is_another_run(tmp_path):
     settings = {"out": tmp_path, "gamma": 1, "terminal": "dead"}
     experiments.estimate(trial(LIVES), regimes={"mine": lambda state: "A"}, **settings)
@@ -272,6 +279,8 @@ def test_another_function_is_another_run(tmp_path):
         (17.2, 204.4, "17 to 204"),
         (-0.0123, 0.0456, "-0.012 to 0.046"),
         (12345.6, 23456.7, "12,346 to 23,457"),
+        (2.5e-12, 4e-12, "2.5e-12 to 4e-12"),
+        (1e12, 2.5e12, "1e+12 to 2.5e+12"),
         (11.71, np.inf, "11.7 or more"),
         (-np.inf, np.inf, "unbounded"),
     ],

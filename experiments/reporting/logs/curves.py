@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ....estimators.regimes.curves import THE_END, numbers_at_risk
+from ....estimators.regimes.curves import labels_with_the_end, numbers_at_risk
 from ....estimators.regimes.records import Records
 from ....estimators.regimes.time_grid import TimeGrid
 from ....estimators.regimes.weighted import Weighted
@@ -71,7 +71,7 @@ def overlay_figure(analysis: Analysis, curves: pd.DataFrame, wording: Wording) -
 def _subject(records: Records) -> _Subject:
     """The commonest ending, or where there are several and one live state, that state."""
     runs = records.runs
-    labels = [*records.state_labels, THE_END]
+    labels = labels_with_the_end(records)
     live_states = np.flatnonzero(records.state_counts)
     endings = np.bincount(runs.next_state[runs.terminated] % len(labels), minlength=len(labels))
     endings[live_states] = 0  # the curves do not tell those from the living
@@ -81,7 +81,7 @@ def _subject(records: Records) -> _Subject:
         return _Subject(state, is_complement=False, label=f"in {states_told([state])}")
     ending = labels[int(endings.argmax())]
     label = f"not yet in {states_told([ending])}"
-    if ending == THE_END:
+    if ending == labels[-1]:
         label = "not yet ended"
     elif n_endings == 1 and is_death(ending):
         label = "alive"

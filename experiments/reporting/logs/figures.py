@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...._util.labels import labelled
-from ....estimators.regimes.curves import THE_END
+from ....estimators.regimes.curves import labels_with_the_end
 from ....estimators.regimes.records import Records
 from ... import plots
 from .analysis import Analysis
@@ -55,7 +55,7 @@ class _Line(NamedTuple):
 def state_colours(records: Records) -> dict[Hashable, str]:
     """One colour for each state, for every figure. Endings are dark, and rare states pale grey."""
     runs = records.runs
-    labels = [*records.state_labels, THE_END]
+    labels = labels_with_the_end(records)
     arrivals = runs.next_state[~runs.censored] % len(labels)
     frequency = np.bincount(np.append(runs.state, arrivals), minlength=len(labels))
     commonest = np.argsort(-frequency, kind="stable").tolist()
@@ -198,7 +198,7 @@ def panel_grid(n_panels: int, height: float) -> tuple[Figure, list[Axes]]:
 def _outcomes_of(records: Records, pair: int) -> pd.DataFrame:
     runs = records.runs
     own = np.flatnonzero(runs.pair == pair)
-    labels = [*records.state_labels, THE_END]
+    labels = labels_with_the_end(records)
     next_state = np.where(runs.censored[own], -1, runs.next_state[own] % len(labels))
     return pd.DataFrame(
         {

@@ -20,6 +20,7 @@ _PLURALS = {
 _NEARLY = 0.001  # five years are 1,825 to 1,827 days
 _YEARS_MARKED = range(3, 13)  # on an axis
 _TIME_DIGITS = 4
+_TOO_MANY_DIGITS = 1e9
 _MOST_DECIMALS = 8
 _LABELS_TOLD = 3
 _CODE = re.compile(r"[-+\d.]+|yes|no|y|n|true|false", re.IGNORECASE)
@@ -182,6 +183,8 @@ def decimals_for(low: float, high: float) -> int:
 
 
 def number(value: float, decimals: int) -> str:
+    if abs(value) >= _TOO_MANY_DIGITS or decimals == _MOST_DECIMALS:
+        return f"{value:z.4g}"
     return f"{value:z,.{decimals}f}"
 
 
