@@ -23,7 +23,7 @@ from ..core.pairs import Pairs
 from ..core.rounding import RoundingError
 from ..core.spaces import DiscreteSpaces
 from ..core.tabular_option import TabularOption
-from ..core.trajectories import Rollouts, Runs, Steps
+from ..core.trajectories import RateSpan, Rollouts, Runs, Steps
 from ..envs.to_table import StartUnknown
 from ..equations.planning import Bounds
 from ..estimators.fit import Fit
@@ -289,6 +289,8 @@ Record(
         unread_columns=_LABELS,
         step_durations=_optional(_INDICES),
         gamma=_optional(_NUMBER),
+        propensity=_optional(_NUMBERS),
+        rate_span=_optional(Record("rate span", RateSpan, dict(least=_NUMBERS, most=_NUMBERS))),
     ),
     check=checks.check_data,
 )

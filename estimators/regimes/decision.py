@@ -34,13 +34,11 @@ class Decision(NamedTuple):
     unfinished: np.ndarray
 
 
-def decide(
-    question: Question, min_count: int, level: float, heed_few_runs: bool = False
-) -> Decision:
+def decide(question: Question, min_count: int, level: float) -> Decision:
     """Take the best option with `min_count` runs or a clear lead, unless another could win.
 
-    With `heed_few_runs`, an option whose own runs were cut stands in the way however few they are,
-    unless they are a negligible share of its state's.
+    An option whose own runs were cut stands in the way however few they are, unless they
+    are a negligible share of its state's.
     """
     process, records = question.process, question.records
     state = records.pairs.state
@@ -54,12 +52,12 @@ def decide(
         eligible = np.where(has_leader[state], leaders, eligible)
         choice = choose(process, start, eligible)
 
-    # Leaving one state out changes what is known of the states before it.
     counts_as_rival = records.counts >= min(RIVAL_RUNS, min_count)
-    if heed_few_runs:
-        cut = survivors(records).pair
-        share_of_state = records.counts[cut] / records.state_counts[state[cut]]
-        counts_as_rival[cut] |= share_of_state > MAX_UNRESOLVED
+    cut = survivors(records).pair
+    share_of_state = records.counts[cut] / records.state_counts[state[cut]]
+    counts_as_rival[cut] |= share_of_state > MAX_UNRESOLVED
+
+    # Leaving one state out changes what is known of the states before it.
     unfinished = np.zeros(len(state), bool)
     while True:
         unfinished |= counts_as_rival & unfinished_rivals(process, choice)

@@ -108,13 +108,13 @@ def recommend(
 
 
 def recommendation_for(
-    question: Question, min_count: int, level: float, seed: int, heed_few_runs: bool = False
+    question: Question, min_count: int, level: float, seed: int
 ) -> Recommendation:
     """What `recommend` does, for a question that is already put."""
     records = question.records
     min_count = check_count("min_count", min_count)
     seed = check_count("seed", seed, high=2**128)
-    decision = decide(question, min_count, level, heed_few_runs)
+    decision = decide(question, min_count, level)
     rows = decision.choice.rows
     policy = policy_taking(rows, records)
     in_sample = question.value(policy)

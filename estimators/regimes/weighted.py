@@ -95,7 +95,7 @@ class Weighted:
         model, setting = self.model, self.model.process.setting
         by_model = model.estimate()
         terms = self._terms()
-        value = model.value + float(terms.sum()) / self.n_episodes
+        value = self._value(terms)
         model_share = self.left_to_model.share_of_span(setting.future, setting.horizon)
 
         # The followers correct the model's guesses and its grid, until they are stranded.
@@ -115,7 +115,27 @@ class Weighted:
             effective_n=self.effective_n,
             one_more=Margins(room_below / n_with_one_more, room_above / n_with_one_more),
             unresolved=unresolved.plus(model.unseen_margins),
+            timing=self._timing_margins(value),
             is_open=by_model.is_open and model_share > MAX_UNRESOLVED,
+        )
+
+    def _value(self, terms: np.ndarray) -> float:
+        return self.model.value + float(terms.sum()) / self.n_episodes
+
+    def _timing_margins(self, value: float) -> Margins:
+        """From the values with every unseen change of state at its worst time, and at its best."""
+        records, process = self.records, self.model.process
+        if np.array_equal(records.runs.least_rate, records.runs.most_rate):
+            return Margins(0.0, 0.0)
+
+        def value_at(rate: np.ndarray) -> float:
+            model = replace(self.model, process=process.refitted(records.with_rate(rate)))
+            retimed = Weighted(model)
+            return retimed._value(retimed._terms())
+
+        return Margins(
+            below=max(value - value_at(records.runs.least_rate), 0.0),
+            above=max(value_at(records.runs.most_rate) - value, 0.0),
         )
 
     def _terms(self) -> np.ndarray:

@@ -175,7 +175,7 @@ def analyse(
         option_names=dict(zip(labels, names, strict=True)),
         practice=practice,
         practice_name=_unused_name("observed practice", compared),
-        recommendation=recommendation_for(question, min_count, level, seed=0, heed_few_runs=True),
+        recommendation=recommendation_for(question, min_count, level, seed=0),
         recommendation_name=_unused_name("recommendation", compared),
         level=level,
         min_count=min_count,

@@ -88,3 +88,12 @@ def test_with_tied_times_the_band_is_wilsons():
     assert curves["time"].max() == 18
     at_12 = curves.set_index("time").loc[12, ["probability", "low", "high"]]
     assert at_12.tolist() == pytest.approx([0.5, 0.352, 0.648], abs=1e-3)
+
+
+def test_the_timing_span_of_a_weighted_value_is_that_of_the_episodes():
+    """Half fall ill between 0 and 2, and half between 2 and 4. The state does not show which."""
+    states = ["well", "ill", "ill", "well", "well", "ill"] * 20
+    frame = pd.DataFrame({"episode": np.arange(120) // 3, "time": [0, 2, 4] * 40, "state": states})
+    log = trials.read(frame.assign(option="A", reward_rate=frame["state"].eq("well") * 1.0))
+    row = compare(log, {"": {}}, gamma=1, horizon=4).values.iloc[0]
+    assert row[["timing_low", "value", "timing_high"]].tolist() == pytest.approx([1, 2, 3])
