@@ -134,6 +134,8 @@ def _as_score(
 
 
 def _may_be_biased(score: _Score, half: Question) -> bool:
+    if len(half.records.runs) > _LARGE_LOG / 2:
+        return False
     is_noisy = np.sqrt(score.estimate.variance) > _SMALL_RELATIVE_ERROR * abs(score.estimate.value)
     n_episodes = half.records.timeline.is_first.sum()
     return bool(is_noisy and half.records.runs.goes_on.any() and n_episodes >= _JACKKNIFE_GROUPS)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import signal, stats
+from scipy import special
 
 from ..._util.labels import labelled
 from .modelled import Modelled
@@ -141,6 +141,8 @@ def _weighted_occupation(weighted: Weighted, grid: TimeGrid) -> _Occupation:
 
 def _modelled_occupation(model: Modelled, grid: TimeGrid) -> _Occupation:
     """What leaves a state is what came into it, convolved with the distribution of durations."""
+    from scipy import signal  # it takes half a second to import
+
     records = model.process.records
     runs = records.runs
     width = records.n_states + 1
@@ -186,7 +188,7 @@ def numbers_at_risk(weighted: Weighted, grid: TimeGrid) -> AtRisk:
 
 
 def _wilson(probability: np.ndarray, n: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-    z = stats.norm.isf((1 - level) / 2)
+    z = special.ndtri((1 + level) / 2)
     centre = probability + z**2 / (2 * n)
     reach = z * np.sqrt(np.maximum(probability * (1 - probability), 0) / n + z**2 / (4 * n**2))
     scale = 1 + z**2 / n

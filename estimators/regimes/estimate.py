@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from ...equations.planning import Bounds
 
@@ -134,8 +134,9 @@ def sampling_limits(
 ) -> tuple[np.ndarray, np.ndarray]:
     """How far the interval reaches below and above each estimate. `one_more` has those two rows."""
     tail = (1 - level) / 2
-    z = stats.norm.isf(tail)
-    reach = stats.t.isf(tail, np.maximum(effective_n - 1, _LEAST_FREEDOM)) * np.sqrt(variance)
+    z = -special.ndtri(tail)
+    students_t = -special.stdtrit(np.maximum(effective_n - 1, _LEAST_FREEDOM), tail)
+    reach = students_t * np.sqrt(variance)
     skew = np.divide(cubes, variance, out=np.zeros(np.shape(variance)), where=variance > 0)
     shift = np.clip((2 * z**2 + 1) / 6 * skew, -reach / 2, reach / 2)
     missed_events = -np.log(1 - level)
