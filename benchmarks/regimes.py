@@ -25,7 +25,7 @@ def repeated(measure, n_times, *arguments):
 
 
 def show(what, figures):
-    print(f"{what:<64}{figures}", flush=True)
+    print(f"{what:<72}{figures}", flush=True)
 
 
 def with_error(sample):
@@ -53,7 +53,7 @@ def one_trial(seed, n_per_arm, hazards):
     }
 
 
-def two_arm_trials(n_trials=2000):
+def two_arm_trials(n_trials=1500):
     for deaths in (0.02, 0.1, 0.4, 0.7):
         hazard = -np.log(1 - deaths) / HORIZON
         for n_per_arm in (30, 100, 300):

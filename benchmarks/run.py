@@ -7,7 +7,8 @@ import sys
 from importlib import import_module
 
 SECTIONS = ("learning", "planning", "stepping", "estimating", "commands")
-SLOW = ("growth", "sample_efficiency", "defaults", "interval_coverage")  # run only when named
+# These run only when named.
+SLOW = ("growth", "sample_efficiency", "defaults", "interval_coverage", "regimes")
 
 if __name__ == "__main__":
     if strange := set(sys.argv[1:]) - {*SECTIONS, *SLOW}:
