@@ -281,7 +281,7 @@ def test_a_propensity_column_removes_confounding_by_what_the_state_omits():
     assert values["value"].tolist() == pytest.approx([5, 4, life.mean()])
 
 
-def test_seeing_patients_less_often_does_not_make_them_look_better():
+def test_however_seldom_patients_are_seen_the_interval_holds_the_time_spent_well():
     for gap in (0.25, 2):
         log = trials.read(trials.visits_until_ill(np.random.default_rng(0), 20_000, gap))
         row = compare(log, {"": {}}, gamma=1).values.iloc[0]
