@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._util.csr import offsets
 from .._util.jit import jit_also
 from .._util.random import cumulative, pick
 from ..core.execution import NO_TIMEOUT
 from ..core.policy import policy_matrix
+from ..core.regime import Regime
 from ..core.tabular_option import TabularOption
 from .agent_protocol import Context, OptionArrays, Problem
 
@@ -66,7 +66,7 @@ class PolicyOverOptions(NamedTuple):
         self.stop[state] = self.first[state] + len(kept)
 
 
-def policy_over_options(problem: Problem, policy: ArrayLike | None) -> PolicyOverOptions:
+def policy_over_options(problem: Problem, policy: Regime | None) -> PolicyOverOptions:
     """From options [S] or probabilities [S,O]. None is uniform over the available options."""
     is_chosen = problem.available
     cdf = np.empty(0)

@@ -413,6 +413,22 @@ def cases():
             policy=probabilities(MIXTURE),
         ),
         case(
+            "compare",
+            lambda regime, **given: estimators.compare(
+                w.data, {"": regime}, GAMMA, horizon=3, **given
+            ),
+            lambda found: found.values[["value", "low", "high"]],
+            regime=probabilities(MIXTURE),
+            start=probabilities(START),
+            reward_range=limits,
+        ),
+        case(
+            "recommend",
+            lambda **given: estimators.recommend(w.data, GAMMA, method="model", **given).value,
+            start=probabilities(START),
+            reward_range=limits,
+        ),
+        case(
             "monte_carlo",
             lambda span: estimators.monte_carlo(w.data, GAMMA, span).model.reward,
             span=limits,

@@ -71,17 +71,13 @@ def cross_fit(
         arrivals = arrival_weights(rough.process, policy, in_sample.model.start.probability)
         rough_whole = _score(whole.rows, rough, arrivals)
 
-    scores = []
+    scores: list[_Score] = []
     q_from_halves = []
     for in_first_half in _random_halves(question.records, seed):
-        halves = rough.of_episodes(in_first_half), rough.of_episodes(~in_first_half)
-        for choosing, scoring in (halves, halves[::-1]):
-            score = _score(_choose(choosing, decision), scoring, arrivals)
-            if _may_be_biased(score, scoring):
-                score = _jackknifed(score, scoring, arrivals)
-            scores.append(score)
+        if decision.candidates.any():  # or else there is no choice to be made again
+            scores += _scores_both_ways(rough, in_first_half, decision, arrivals)
         # The two halves err in opposite ways, so one tells as much as both.
-        half = halves[0]
+        half = rough.of_episodes(in_first_half)
         following = half.process.values(policy_taking(whole.rows, half.records).probability, MIDWAY)
         q_from_halves.append(option_values(rough.process, arrivals, following))
 
@@ -90,13 +86,11 @@ def cross_fit(
     # If every half chooses as the whole does, then no score came from the data that chose.
     if all(np.array_equal(score.rows, whole.rows) for score in scores):
         return CrossFit(whole.estimate, whole.q, whole.v, replicates)
-    counts = np.array([score.counts for score in scores])
-    has_runs = np.array([question.records.by_state(each) > 0 for each in counts])
-    v = (has_runs * [score.v for score in scores]).sum(axis=0) / has_runs.sum(axis=0).clip(min=1)
+    q, v = _mean_values(scores, question.records)
     grid_error = rough_whole.estimate.value - whole.estimate.value
     return CrossFit(
         estimate=_mean_estimate([s.estimate for s in scores], whole.estimate, grid_error, level),
-        q=np.average([score.q for score in scores], axis=0, weights=counts) - q_error,
+        q=q - q_error,
         v=v - (rough_whole.v - whole.v),
         q_from_halves=replicates,
     )
@@ -114,6 +108,16 @@ def _random_halves(records: Records, seed: int) -> Iterator[np.ndarray]:
         in_first_half = np.zeros(records.n_episodes, bool)
         in_first_half[by_first_pair[::2]] = True
         yield in_first_half
+
+
+def _scores_both_ways(
+    question: Question, in_first_half: np.ndarray, decision: Decision, arrivals: np.ndarray
+) -> Iterator[_Score]:
+    first = question.of_episodes(in_first_half)
+    second = question.of_episodes(~in_first_half)
+    for choosing, scoring in ((first, second), (second, first)):
+        score = _score(_choose(choosing, decision), scoring, arrivals)
+        yield _jackknifed(score, scoring, arrivals) if _may_be_biased(score, scoring) else score
 
 
 def _choose(half: Question, decision: Decision) -> np.ndarray:
@@ -173,6 +177,19 @@ def _jackknifed(score: _Score, half: Question, arrivals: np.ndarray) -> _Score:
             score.v,
         ),
     )
+
+
+def _mean_values(scores: list[_Score], records: Records) -> tuple[np.ndarray, np.ndarray]:
+    """Q and V, over the halves that have runs of each pair and state."""
+    total_q, n_runs = np.zeros((2, len(records.pairs)))
+    total_v, n_halves = np.zeros((2, records.n_states))
+    for score in scores:
+        total_q += score.counts * score.q
+        n_runs += score.counts
+        has_runs = records.by_state(score.counts) > 0
+        total_v += has_runs * score.v
+        n_halves += has_runs
+    return total_q / n_runs, total_v / np.maximum(n_halves, 1)
 
 
 def _mean_estimate(

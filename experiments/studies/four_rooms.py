@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from ... import estimators, planners
+from ...core.option_model import OptionModel
 from ...core.trajectories import Rollouts, Runs, Steps
 from ...envs import GridWorld
 from .. import plots
@@ -76,21 +77,27 @@ def _held_out_start_value(task: Task, data: Rollouts, gamma: float) -> float:
     """Plan on one half of the runs and evaluate on the other, both ways round.
 
     The planned value itself would be too high, since it takes the best of noisy estimates. It is
-    NaN if in either half some state has options, and none of them is known.
+    NaN if some state has options, and none of them is known in both halves.
     """
     if len(data) < 2:
         return np.nan
     middle = len(data) // 2
     first = estimators.monte_carlo(_runs_between(data, 0, middle), gamma).model
     second = estimators.monte_carlo(_runs_between(data, middle, len(data)), gamma).model
-    for model in (first, second):
-        if (model.known.any(axis=1) != model.available.any(axis=1)).any():
-            return np.nan
+    in_both = first.known & second.known
+    if (in_both.any(axis=1) != first.available.any(axis=1)).any():
+        return np.nan
+    first, second = (_knowing_only(model, in_both) for model in (first, second))
     scores = [
         planners.evaluate(scoring, planners.solve(planning, tol=None), tol=None).v
         for planning, scoring in ((first, second), (second, first))
     ]
     return task.from_start(np.mean(scores, axis=0))
+
+
+def _knowing_only(model: OptionModel, pairs: np.ndarray) -> OptionModel:
+    known = model.known_pairs
+    return model.knowing(known.take(known.pairs.column(pairs)))
 
 
 def _runs_between(data: Rollouts, start: int, stop: int) -> Rollouts:
