@@ -34,12 +34,6 @@ class Pairs:
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
         return type(self), (self.index, self.n_states, self.n_options)
 
-    @classmethod
-    def of_mask(cls, mask: np.ndarray) -> Self:
-        """The pairs that are true in an [S,O] mask."""
-        n_states, n_options = mask.shape
-        return cls(np.flatnonzero(mask), n_states, n_options)
-
     def __len__(self) -> int:
         return len(self.index)
 

@@ -59,9 +59,9 @@ def named_options(regime: object, states: Labels, options: Labels) -> np.ndarray
 
 
 def _labelled_probabilities(frame: pd.DataFrame, states: Labels, options: Labels) -> np.ndarray:
-    if isinstance(frame.columns, pd.RangeIndex) and not _are_among(frame.columns, options):
-        return _in_order_of_states(frame, states, missing=0)
     given = _in_order_of_states(frame, states, missing=0)
+    if isinstance(frame.columns, pd.RangeIndex) and not _are_among(frame.columns, options):
+        return given
     probability = np.zeros((len(given), len(options)))
     probability[:, _places("option", frame.columns.tolist(), options)] = given
     return probability

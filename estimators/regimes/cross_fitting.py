@@ -74,10 +74,10 @@ def cross_fit(
     scores: list[_Score] = []
     q_from_halves = []
     for in_first_half in _random_halves(question.records, seed):
-        if decision.candidates.any():  # or else there is no choice to be made again
-            scores += _scores_both_ways(rough, in_first_half, decision, arrivals)
-        # The two halves err in opposite ways, so one tells as much as both.
         half = rough.of_episodes(in_first_half)
+        if decision.candidates.any():  # or else there is no choice to be made again
+            scores += _scores_both_ways(half, rough.of_episodes(~in_first_half), decision, arrivals)
+        # The two halves err in opposite ways, so one tells as much as both.
         following = half.process.values(policy_taking(whole.rows, half.records).probability, MIDWAY)
         q_from_halves.append(option_values(rough.process, arrivals, following))
 
@@ -111,10 +111,8 @@ def _random_halves(records: Records, seed: int) -> Iterator[np.ndarray]:
 
 
 def _scores_both_ways(
-    question: Question, in_first_half: np.ndarray, decision: Decision, arrivals: np.ndarray
+    first: Question, second: Question, decision: Decision, arrivals: np.ndarray
 ) -> Iterator[_Score]:
-    first = question.of_episodes(in_first_half)
-    second = question.of_episodes(~in_first_half)
     for choosing, scoring in ((first, second), (second, first)):
         score = _score(_choose(choosing, decision), scoring, arrivals)
         yield _jackknifed(score, scoring, arrivals) if _may_be_biased(score, scoring) else score
@@ -141,7 +139,7 @@ def _may_be_biased(score: _Score, half: Question) -> bool:
     if len(half.records.runs) > _LARGE_LOG / 2:
         return False
     is_noisy = np.sqrt(score.estimate.variance) > _SMALL_RELATIVE_ERROR * abs(score.estimate.value)
-    n_episodes = half.records.timeline.is_first.sum()
+    n_episodes = half.records.n_episodes_held
     return bool(is_noisy and half.records.runs.goes_on.any() and n_episodes >= _JACKKNIFE_GROUPS)
 
 

@@ -58,13 +58,10 @@ class OptionValues(NamedTuple):
     def of_each(self) -> Leads:
         """Each pair's own value, as its lead over nothing."""
         rows = np.arange(len(self.records.pairs))
-        return self._contrast(rows, np.full(len(rows), -1))
+        return self.leads(rows, np.full(len(rows), -1))
 
     def leads(self, first: np.ndarray, second: np.ndarray) -> Leads:
-        """`first` and `second` are rows, and no row is in two contrasts."""
-        return self._contrast(first, second)
-
-    def _contrast(self, first: np.ndarray, second: np.ndarray) -> Leads:
+        """`first` and `second` are rows, or −1 for nothing. No row is in two contrasts."""
         records, targets = self.records, self.targets
 
         def at(of_pairs: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -113,7 +110,7 @@ def uncertain_values(
     is_open = 2 * unresolved > MAX_UNRESOLVED * whole_span(process, arrivals)[records.pairs.state]
     margins[0, is_open & np.isinf(future.floor(horizon))] = np.inf
     margins[1, is_open & np.isinf(future.ceiling(horizon))] = np.inf
-    if not np.array_equal(runs.least_rate, runs.most_rate):
+    if records.has_unseen_changes:
         for side, rate in enumerate((runs.least_rate, runs.most_rate)):
             retimed = process.refitted(records.with_rate(rate))
             margins[side] += np.abs(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.pair_models import MAX_UNRESOLVED
 from ...equations.estimation import aalen_johansen_influence
-from .estimate import Estimate, Margins
+from .estimate import NO_MARGINS, Estimate, Margins
 from .future import CEILING, FLOOR, MIDWAY
 from .process import Process, Values
 from .records import Records
@@ -86,8 +86,8 @@ class Modelled:
         """The value is linear in the rates, so these are exact."""
         records = self.process.records
         runs = records.runs
-        if np.array_equal(runs.least_rate, runs.most_rate):
-            return Margins(0.0, 0.0)
+        if not records.has_unseen_changes:
+            return NO_MARGINS
         share = self.policy.probability[runs.pair] * records.weight
         time = share * self.process.accrual_times(self.occupancy)
         return Margins(

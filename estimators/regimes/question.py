@@ -136,10 +136,9 @@ class Question:
             )
 
     def _has_enough_followers(self, weighted: Weighted) -> bool:
-        n_episodes = self.records.timeline.is_first.sum()
         n_followers = weighted.effective_n
         are_many = n_followers >= _MANY_EPISODES
-        are_fair_share = n_followers >= max(_SOME_EPISODES, _FAIR_SHARE * n_episodes)
+        are_fair_share = n_followers >= max(_SOME_EPISODES, _FAIR_SHARE * weighted.n_episodes)
         least_weight, most_weight = _MEAN_WEIGHT_RANGE
         return (are_many or are_fair_share) and least_weight <= weighted.mean_weight <= most_weight
 

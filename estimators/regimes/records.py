@@ -166,6 +166,16 @@ class Records:
         return np.bincount(self.pairs.state, of_pairs, self.n_states)
 
     @property
+    def n_episodes_held(self) -> int:
+        """Fewer than `n_episodes`, in a part of the data."""
+        return int(self.timeline.is_first.sum())
+
+    @property
+    def has_unseen_changes(self) -> bool:
+        """Whether some rate changed at a time that nobody saw."""
+        return not np.array_equal(self.runs.least_rate, self.runs.most_rate)
+
+    @property
     def is_reweighted(self) -> bool:
         return bool((self.runs.case_weight != 1).any())
 

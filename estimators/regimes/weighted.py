@@ -18,7 +18,7 @@ import numpy as np
 
 from ...core.pair_models import MAX_UNRESOLVED
 from .censoring import Censoring, censoring_of, influence_through_censoring
-from .estimate import Estimate, Margins
+from .estimate import NO_MARGINS, Estimate, Margins
 from .followers import Followers, followers_of
 from .future import CEILING, FLOOR
 from .modelled import Modelled, kish_effective_n
@@ -41,7 +41,7 @@ class Weighted:
 
     @property
     def n_episodes(self) -> int:
-        return int(self.records.timeline.is_first.sum())
+        return self.records.n_episodes_held
 
     @cached_property
     def followers(self) -> Followers:
@@ -125,8 +125,8 @@ class Weighted:
     def _timing_margins(self, value: float) -> Margins:
         """From the values with every unseen change of state at its worst time, and at its best."""
         records, process = self.records, self.model.process
-        if np.array_equal(records.runs.least_rate, records.runs.most_rate):
-            return Margins(0.0, 0.0)
+        if not records.has_unseen_changes:
+            return NO_MARGINS
 
         def value_at(rate: np.ndarray) -> float:
             model = replace(self.model, process=process.refitted(records.with_rate(rate)))

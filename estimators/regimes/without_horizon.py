@@ -124,6 +124,11 @@ class EndlessProcess:
             shape=(len(records.pairs), records.n_states),
         )
 
+    @cached_property
+    def _share_that_leaves(self) -> np.ndarray:
+        """[P]: of each pair's runs, those that end, are cut or are discounted."""
+        return self.records.pair_means(~self.records.runs.goes_on | (self._discount < 1))
+
     def _chain(self, policy: np.ndarray) -> _Chain:
         records = self.records
         runs, pairs = records.runs, records.pairs
@@ -134,8 +139,7 @@ class EndlessProcess:
         moves = as_sparse(choosing @ self._transition)
         moves.eliminate_zeros()
         has_no_runs = records.state_counts == 0
-        leaves = records.pair_means(~runs.goes_on | (self._discount < 1))
-        can_leave = has_no_runs | (records.by_state(policy * leaves) > 0)
+        can_leave = has_no_runs | (records.by_state(policy * self._share_that_leaves) > 0)
         trapped = ~leading_to(moves, can_leave)
         if trapped.any():
             # A loop whose way out was never seen has no total, unless it takes no time at all.
